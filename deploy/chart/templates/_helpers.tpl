@@ -1,0 +1,53 @@
+{{/* Always holds "scaleguard", which the alert rules rely on, and leaves room for a suffix. */}}
+{{- define "scaleguard.name" -}}
+{{- if contains "scaleguard" .Release.Name -}}
+{{ .Release.Name }}
+{{- else -}}
+{{ .Release.Name | trunc 42 | trimSuffix "-" }}-scaleguard
+{{- end -}}
+{{- end }}
+
+{{- define "scaleguard.selector" -}}
+app.kubernetes.io/name: scaleguard
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{/* Helm adds its own labels when it installs, so that the rendered manifest does not claim to be Helm's. */}}
+{{- define "scaleguard.labels" -}}
+{{ include "scaleguard.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{- define "scaleguard.clusterMetadata" -}}
+name: {{ include "scaleguard.name" . }}
+labels:
+  {{- include "scaleguard.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "scaleguard.metadata" -}}
+namespace: {{ .Release.Namespace | quote }}
+{{ include "scaleguard.clusterMetadata" . }}
+{{- end }}
+
+{{- define "scaleguard.username" -}}
+system:serviceaccount:{{ .Release.Namespace }}:{{ include "scaleguard.name" . }}
+{{- end }}
+
+{{/* The next three render "true" or nothing. */}}
+{{- define "scaleguard.probes" -}}
+{{- if and .Values.webhooks.enabled .Values.config.probe (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}true{{ end -}}
+{{- end }}
+
+{{- define "scaleguard.issuesCertificates" -}}
+{{- if and .Values.webhooks.enabled (not .Values.tls.secretName) }}true{{ end -}}
+{{- end }}
+
+{{- define "scaleguard.repairsRequests" -}}
+{{- if eq (dig "rules" "missing-requests" "" .Values.config | toString) "repair" }}true{{ end -}}
+{{- end }}
+
+{{- define "scaleguard.config" -}}
+{{- $config := set (deepCopy .Values.config) "probe" (not (empty (include "scaleguard.probes" .))) -}}
+{{- if not $config.requests }}{{ $config = omit $config "requests" }}{{ end -}}
+{{- toYaml $config -}}
+{{- end }}
