@@ -3,5 +3,10 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod bad_input;
+mod certificates;
 mod chart;
 mod harness_itself;
+mod install;
+mod match_conditions;
+mod outages;

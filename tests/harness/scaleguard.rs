@@ -1,8 +1,9 @@
 //! An install of the shipped chart, with local processes in place of its pods.
 
+use std::collections::HashMap;
 use std::fs;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use base64::prelude::*;
@@ -14,7 +15,7 @@ use super::cluster::{Cluster, unique_name};
 use super::front::Endpoints;
 use super::http::Client;
 use super::namespace::Namespace;
-use super::objects::{Json, collection, hpa, yaml};
+use super::objects::{Json, collection, container, deployment, hpa, yaml};
 use super::pki::Pair;
 use super::poll::eventually;
 use super::process::free_address;
@@ -50,6 +51,7 @@ pub struct Builder {
     replicas: usize,
     alternate_requests: bool,
     memory_cap: Option<u64>,
+    mounts: HashMap<String, PathBuf>,
 }
 
 impl Builder {
@@ -84,6 +86,17 @@ impl Builder {
         Self { memory_cap: Some(mebibytes), ..self }
     }
 
+    /// Puts a local directory in the place of one of the pod's volumes.
+    pub fn mount(mut self, volume: &str, dir: &Path) -> Self {
+        self.mounts.insert(volume.to_owned(), dir.to_owned());
+        self
+    }
+
+    /// The name that its certificate must have.
+    pub fn dns_name(&self) -> String {
+        dns_name(&self.name)
+    }
+
     /// Installs as `scaleguard` and guards every namespace, as shipped. Not for the shared cluster.
     pub fn cluster_wide(self) -> Self {
         Self { name: "scaleguard".into(), ..self.values(json!({"webhooks": {"namespaceSelector": null}})) }
@@ -110,7 +123,7 @@ impl Builder {
             count => (0..count).map(|_| free_address()).collect(),
         };
 
-        let mut args = local_args(&home, pod);
+        let mut args = local_args(&home, pod, &self.mounts);
         if args.iter().any(|arg| arg.starts_with("--peers=")) {
             args.push(format!("--peers={}", addresses.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")));
         }
@@ -155,6 +168,7 @@ impl Scaleguard {
             replicas: 1,
             alternate_requests: false,
             memory_cap: None,
+            mounts: HashMap::new(),
         }
     }
 
@@ -178,6 +192,15 @@ impl Scaleguard {
     pub fn guard(&self, namespace: &Namespace) {
         namespace.label(GUARDED_BY, &self.name);
         wait_until_guarded(namespace);
+    }
+
+    /// Asserts the main job in a fresh namespace: a reference is repaired, and missing requests are refused.
+    #[track_caller]
+    pub fn assert_working(&self) {
+        let namespace = self.namespace();
+        let created = namespace.create(&hpa("web", "extensions/v1beta1/Deployment", "web")).warned("target-reference");
+        assert_eq!(created.body["spec"]["scaleTargetRef"]["apiVersion"], "apps/v1");
+        namespace.create(&deployment("web", [container("app", "")])).refused("missing-requests");
     }
 
     pub fn replica(&self) -> &Replica {
@@ -223,7 +246,7 @@ impl Scaleguard {
     }
 
     pub fn dns_name(&self) -> String {
-        format!("{0}.{0}.svc", self.name)
+        dns_name(&self.name)
     }
 
     /// For posting reviews straight to a replica, with the API server's trust.
@@ -251,27 +274,33 @@ fn decode(base64: &Value) -> String {
     String::from_utf8(BASE64_STANDARD.decode(base64.text()).unwrap()).unwrap()
 }
 
-/// The container's arguments, with each mounted ConfigMap or Secret written to a local directory.
-fn local_args(home: &Namespace, pod: &Value) -> Vec<String> {
+fn dns_name(release: &str) -> String {
+    format!("{release}.{release}.svc")
+}
+
+/// The container's arguments, with each volume's path replaced by that of a local directory.
+fn local_args(home: &Namespace, pod: &Value, mounts: &HashMap<String, PathBuf>) -> Vec<String> {
     let container = &pod["containers"][0];
     let mut args: Vec<_> = container["args"].items().iter().map(|arg| arg.text().to_owned()).collect();
     for mount in container["volumeMounts"].items() {
-        let volume = pod["volumes"].items().iter().find(|volume| volume["name"] == mount["name"]).unwrap();
-        let secret = volume["secret"]["secretName"].as_str();
-        let source = match secret {
-            Some(name) => home.get("Secret", name),
-            None => home.get("ConfigMap", volume["configMap"]["name"].text()),
-        };
-        let dir = home.cluster.sandbox().path(mount["name"].text());
-        fs::create_dir(&dir).unwrap();
-        for (key, value) in source["data"].as_object().unwrap() {
-            fs::write(dir.join(key), if secret.is_some() { decode(value) } else { value.text().to_owned() }).unwrap();
-        }
+        let dir = mounts.get(mount["name"].text()).cloned().unwrap_or_else(|| {
+            let volume = pod["volumes"].items().iter().find(|volume| volume["name"] == mount["name"]).unwrap();
+            write_config_map(home, volume["configMap"]["name"].text())
+        });
         for arg in &mut args {
             *arg = arg.replace(mount["mountPath"].text(), dir.to_str().unwrap());
         }
     }
     args
+}
+
+fn write_config_map(home: &Namespace, name: &str) -> PathBuf {
+    let dir = home.cluster.sandbox().path(name);
+    fs::create_dir(&dir).unwrap();
+    for (key, value) in home.get("ConfigMap", name)["data"].as_object().unwrap() {
+        fs::write(dir.join(key), value.text()).unwrap();
+    }
+    dir
 }
 
 /// The API server learns of webhooks, CAs and labels through watches. An HPA that breaks several rules shows when

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use base64::prelude::*;
 use serde_json::{Value, json};
@@ -85,6 +86,23 @@ impl Webhook {
         });
         Self { api: cluster.api().clone(), path: format!("{configurations}/{name}"), server }
     }
+}
+
+/// The AdmissionReviews that the API server sends when these objects are created. Nothing is stored.
+pub fn record_reviews(namespace: &Namespace, objects: &[Value]) -> Vec<Value> {
+    let (record, recorded) = std::sync::mpsc::channel();
+    let rules = json!([{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["*"]}]);
+    let _recorder = Webhook::start(namespace, "ValidatingWebhookConfiguration", rules, move |review| {
+        if review["request"]["userInfo"]["username"] == "recorded" {
+            record.send(review.clone().with("/request/dryRun", false)).unwrap();
+        }
+        json!({"allowed": true})
+    });
+    let review = |object| {
+        let reply = namespace.as_user("recorded").dry_run(object);
+        recorded.recv_timeout(Duration::from_secs(10)).unwrap_or_else(|_| panic!("no review was sent: {reply:?}"))
+    };
+    objects.iter().map(review).collect()
 }
 
 /// Shows when the API server has picked up the webhook, without troubling the test's handler.

@@ -1,0 +1,184 @@
+//! Whatever arrives at the webhook's port, good reviews are still answered, in bounded memory.
+
+use std::io::Write;
+use std::net::TcpStream;
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use crate::harness::objects::*;
+use crate::harness::*;
+
+const MIB: usize = 1 << 20;
+
+/// An install under a 128 MiB cap, and real reviews to send it. The first is of a pod that it refuses.
+struct Target {
+    guard: Scaleguard,
+    client: Client,
+    reviews: Vec<Value>,
+}
+
+impl Target {
+    fn start() -> Self {
+        let guard = Scaleguard::builder(Cluster::shared()).memory_cap(128).start();
+        let ns = guard.namespace();
+        let (sized, bare) = ([container("app", "cpu=100m memory=1Gi")], [container("app", "")]);
+        ns.create(&deployment("web", sized.clone())).ok();
+        ns.create(&hpa("web", "Deployment", "web")).ok();
+        let objects = [
+            pod("stray", "web", bare.clone()),
+            deployment("api", sized.clone()),
+            workload("StatefulSet", "db", sized),
+            workload("CronJob", "report", bare),
+            hpa("api", "extensions/v1beta1/Deployment", "api").with("/spec/metrics", [utilization("memory", 70)]),
+            object("LimitRange", "defaults", json!({"limits": [{"type": "Container", "max": {"cpu": "1"}}]})),
+            object("ResourceQuota", "compute", json!({"hard": {"requests.cpu": "1"}})),
+        ];
+        Self { client: guard.client(), reviews: record_reviews(&ns, &objects), guard }
+    }
+
+    fn post(&self, hook: &str, body: impl Into<bytes::Bytes>) -> anyhow::Result<(u16, String)> {
+        let response = self.client.post_json(&format!("https://{}/{hook}", self.guard.service), body)?;
+        Ok((response.status().as_u16(), String::from_utf8(response.into_body().into())?))
+    }
+
+    #[track_caller]
+    fn assert_unharmed(&self) {
+        let replica = self.guard.replica();
+        replica.process.assert_running();
+        // A new connection, as the API server makes under load.
+        let url = format!("https://{}/validate", self.guard.service);
+        let answer = self.guard.client().post_json(&url, self.reviews[0].to_string()).unwrap().into_body();
+        assert_eq!(serde_json::from_slice::<Value>(&answer).unwrap()["response"]["status"]["code"], 403);
+        assert!(replica.passes("/livez"));
+        assert!(!replica.log().contains("panic"));
+    }
+
+    /// The refused pod's review, grown to exactly `size` bytes.
+    fn padded(&self, size: usize) -> String {
+        let with =
+            |padding| self.reviews[0].clone().with("/request/object/metadata/annotations/a", padding).to_string();
+        with("x".repeat(size - with(String::new()).len()))
+    }
+}
+
+/// Replaces, removes or doubles one value somewhere in the tree.
+fn mutate(value: &mut Value, rng: &mut Rng) {
+    let goes_deeper = rng.u8(..10) > 0;
+    let child = match value {
+        Value::Object(fields) if goes_deeper => rng.choice(fields.values_mut()),
+        Value::Array(items) if goes_deeper => rng.choice(items.iter_mut()),
+        _ => None,
+    };
+    if let Some(child) = child {
+        return mutate(child, rng);
+    }
+    let junk = json!([
+        null,
+        true,
+        0,
+        -1,
+        i32::MAX,
+        i32::MIN,
+        u64::MAX,
+        1e308,
+        [],
+        {},
+        [null],
+        [value, value],
+        "",
+        "0",
+        "-1m",
+        "1e999999999",
+        "9999999999999999999999999999999999999999Ei",
+        "a/b/c",
+        "../..?#",
+        "é\n\u{1b}\"\\\u{0}",
+        "UPDATE",
+        "DELETE",
+    ]);
+    *value = rng.choice(junk.items()).unwrap().clone();
+}
+
+fn corrupt(review: &Value, rng: &mut Rng) -> Vec<u8> {
+    let mut review = review.clone();
+    if rng.bool() {
+        let old = review["request"]["object"].clone();
+        review = review.with("/request/operation", "UPDATE").with("/request/oldObject", old);
+    }
+    review["request"]["dryRun"] = rng.bool().into();
+    for _ in 0..rng.u8(1..4) {
+        let part = rng.choice(["/request/object/spec", "/request/object/spec", "/request/object", "/request"]).unwrap();
+        review.pointer_mut(part).into_iter().for_each(|part| mutate(part, rng));
+    }
+    let mut bytes = review.to_string().into_bytes();
+    let place = rng.usize(..bytes.len());
+    match rng.u8(..10) {
+        0 => bytes.truncate(place),
+        1 => bytes[place] = rng.u8(..),
+        _ => {}
+    }
+    bytes
+}
+
+#[test]
+fn ten_thousand_corrupt_reviews_are_each_answered() {
+    let target = Target::start();
+    let mut rng = Rng::with_seed(1);
+    let mut answered = 0;
+    for _ in 0..10_000 {
+        let body = corrupt(rng.choice(&target.reviews).unwrap(), &mut rng);
+        let sent = String::from_utf8_lossy(&body).into_owned();
+        let hook = rng.choice(["mutate", "validate"]).unwrap();
+        match target.post(hook, body).unwrap_or_else(|error| panic!("{error:#} for {sent}")) {
+            (200, answer) => {
+                answered += 1;
+                let answer: Value = serde_json::from_str(&answer).unwrap();
+                if let Ok(review) = serde_json::from_str::<Value>(&sent) {
+                    assert_eq!(answer["response"]["uid"], review["request"]["uid"], "for {sent}");
+                }
+            }
+            (400, cause) => assert!(!cause.is_empty()),
+            other => panic!("{other:?} for {sent}"),
+        }
+    }
+    assert!((5000..9900).contains(&answered), "{answered} were read as reviews, so one path is barely tried");
+    target.assert_unharmed();
+}
+
+#[test]
+fn bodies_are_bounded_in_size_depth_and_total() {
+    let target = Target::start();
+    assert_eq!(target.post("validate", target.padded(7 * MIB)).unwrap().0, 200);
+
+    let deep = "[".repeat(MIB) + &"]".repeat(MIB);
+    assert_eq!(target.post("validate", deep.clone()).unwrap().0, 400);
+    let nested = target.reviews[0].to_string().replacen(r#""containers":"#, &format!(r#""x":{deep},"containers":"#), 1);
+    assert_eq!(target.post("validate", nested).unwrap().0, 200);
+
+    // Together, over twice the cap. One that is refused may find the connection closed before it reads the answer.
+    let bodies = [target.padded(7 * MIB), target.padded(7 * MIB + 1)].map(bytes::Bytes::from);
+    std::thread::scope(|scope| {
+        for body in bodies.iter().cycle().take(80) {
+            scope.spawn(|| {
+                let expected: &[u16] = if body.len() > 7 * MIB { &[413] } else { &[200, 503] };
+                assert!(target.post("validate", body.clone()).map_or(true, |(status, _)| expected.contains(&status)));
+            });
+        }
+    });
+    assert!(target.guard.replica().metrics().sum("scaleguard_rejected_requests_total", &[]) >= 40.0);
+    target.assert_unharmed();
+}
+
+#[test]
+fn a_thousand_silent_connections_keep_nobody_out() {
+    let target = Target::start();
+    rlimit::increase_nofile_limit(4096).unwrap();
+    let silent: Vec<_> = (0..1000).map(|_| TcpStream::connect(target.guard.service).unwrap()).collect();
+    for mut stream in silent.iter().step_by(2) {
+        // The start of a TLS record that never ends.
+        let _ = stream.write_all(&[0x16, 3, 1, 0x3f, 0xff]);
+    }
+    target.assert_unharmed();
+    target.guard.assert_working();
+}
