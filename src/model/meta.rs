@@ -1,0 +1,199 @@
+//! Object metadata: who owns an object, which release it belongs to, and how it was applied.
+
+use serde::{Deserialize, Deserializer, de::IgnoredAny};
+
+use super::{Key, Kind, Labels, List, Reference, Text, key::group_of};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Meta {
+    pub name: Text,
+    /// Empty where a file leaves it out.
+    pub namespace: Text,
+    /// The controlling owner.
+    pub owner: Option<Box<Owner>>,
+    pub release: Option<Box<Release>>,
+    /// The rule ids in the `scaleguard/ignore` annotation.
+    pub ignored: List<Text>,
+    /// The Velero restore that wrote the object.
+    pub restore: Option<Box<str>>,
+    pub deleting: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Owner {
+    pub api_version: Text,
+    pub kind: Text,
+    pub name: Text,
+    pub controller: bool,
+}
+
+impl Owner {
+    pub fn key(&self) -> Key {
+        let group = group_of(&self.api_version);
+        match Kind::find(group, &self.kind) {
+            Some(kind) => Key::new(kind, &self.name),
+            None => Key::custom(group, &self.kind, &self.name),
+        }
+    }
+}
+
+/// A set of objects that one tool writes together.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Release {
+    pub tool: Tool,
+    pub name: Text,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tool {
+    Helm,
+    Flux,
+    ArgoCd,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: Text,
+    pub status: Text,
+    pub reason: Text,
+    pub message: Text,
+}
+
+impl Condition {
+    pub fn is(&self, kind: &str, holds: bool) -> bool {
+        self.kind == kind && self.status == if holds { "True" } else { "False" }
+    }
+}
+
+/// An object as it arrives, before it is shrunk.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Manifest<Spec: Default, Status: Default = IgnoredAny> {
+    pub metadata: Metadata,
+    pub spec: Spec,
+    pub status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Metadata {
+    pub name: Text,
+    generate_name: Text,
+    namespace: Text,
+    pub uid: Text,
+    pub generation: i64,
+    pub creation_timestamp: Option<Text>,
+    deletion_timestamp: Option<IgnoredAny>,
+    pub labels: Labels,
+    pub annotations: Annotations,
+    owner_references: List<Owner>,
+    managed_fields: List<ManagedFields>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Annotations {
+    #[serde(rename = "scaleguard/ignore")]
+    ignore: Text,
+    #[serde(rename = "scaleguard/probe")]
+    pub probe: Option<IgnoredAny>,
+    #[serde(rename = "meta.helm.sh/release-name")]
+    helm_release: Option<Text>,
+    #[serde(rename = "argocd.argoproj.io/tracking-id")]
+    argo_tracking: Option<Text>,
+    #[serde(rename = "deployment.kubernetes.io/revision")]
+    pub revision: Option<Text>,
+    #[serde(rename = "autoscaling.alpha.kubernetes.io/metrics")]
+    pub v1_metrics: Option<String>,
+    #[serde(rename = "kubectl.kubernetes.io/last-applied-configuration", deserialize_with = "last_applied")]
+    pub last_applied: Option<AppliedSpec>,
+}
+
+/// What the last client-side apply asked for.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct AppliedSpec {
+    replicas: Option<i32>,
+    pub scale_target_ref: Option<Box<Reference>>,
+}
+
+/// Anyone can write anything into the annotation, so text that does not parse counts as absent.
+fn last_applied<'de, D: Deserializer<'de>>(input: D) -> Result<Option<AppliedSpec>, D::Error> {
+    #[derive(Deserialize)]
+    struct Applied {
+        spec: AppliedSpec,
+    }
+    Ok(serde_json::from_str::<Applied>(&String::deserialize(input)?).ok().map(|applied| applied.spec))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ManagedFields {
+    manager: Text,
+    operation: Text,
+    subresource: Text,
+    fields_v1: OwnedFields,
+}
+
+#[derive(Default, Deserialize)]
+struct OwnedFields {
+    #[serde(default, rename = "f:spec")]
+    spec: OwnedSpec,
+}
+
+#[derive(Default, Deserialize)]
+struct OwnedSpec {
+    #[serde(rename = "f:replicas")]
+    replicas: Option<IgnoredAny>,
+}
+
+impl Metadata {
+    /// The replica count that the object's manifest sets. The server defaults the field to 1 and
+    /// gives it to whoever created the object, so only an applier's ownership is proof.
+    pub fn declared_replicas(&self, replicas: Option<i32>) -> Option<i32> {
+        if let Some(applied) = &self.annotations.last_applied {
+            return applied.replicas;
+        }
+        if self.uid.is_empty() && self.managed_fields.is_empty() {
+            // It has never been through a server: this is the manifest.
+            return replicas;
+        }
+        let declares = |fields: &ManagedFields| {
+            let applies = fields.operation == "Apply" || (fields.manager == "helm" && replicas != Some(1));
+            applies && fields.subresource.is_empty() && fields.fields_v1.spec.replicas.is_some()
+        };
+        replicas.filter(|_| self.managed_fields.iter().any(declares))
+    }
+
+    fn release(&self) -> Option<Release> {
+        let label = |key| self.labels.get(key).map(Text::as_str);
+        let argo_application = || {
+            let tracked = self.annotations.argo_tracking.as_ref().and_then(|id| id.split(':').next());
+            // Argo CD's older tracking label is also on much that it does not manage.
+            let written_by_argo = self.managed_fields.iter().any(|fields| fields.manager.starts_with("argocd"));
+            let by_label = label("app.kubernetes.io/instance").filter(|_| written_by_argo);
+            tracked.or(label("argocd.argoproj.io/instance")).or(by_label)
+        };
+        let (tool, name) = None
+            .or_else(|| Some((Tool::Helm, self.annotations.helm_release.as_deref()?)))
+            .or_else(|| Some((Tool::Flux, label("kustomize.toolkit.fluxcd.io/name")?)))
+            .or_else(|| Some((Tool::ArgoCd, argo_application()?)))?;
+        Some(Release { tool, name: name.into() })
+    }
+
+    pub fn shrink(&self) -> Meta {
+        let ignored = self.annotations.ignore.split(',').map(str::trim).filter(|rule| !rule.is_empty());
+        Meta {
+            name: if self.name.is_empty() { &self.generate_name } else { &self.name }.clone(),
+            namespace: self.namespace.clone(),
+            owner: self.owner_references.iter().find(|owner| owner.controller).cloned().map(Box::new),
+            release: self.release().map(Box::new),
+            ignored: ignored.take(64).map(Text::from).collect(),
+            restore: self.labels.get("velero.io/restore-name").map(|name| name.as_str().into()),
+            deleting: self.deletion_timestamp.is_some(),
+        }
+    }
+}

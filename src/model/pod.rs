@@ -1,0 +1,116 @@
+//! Pods: whose they are, and why they do not start.
+
+use serde::Deserialize;
+
+use super::{Condition, Key, Kind, Labels, List, Meta, PodSpec, Text, meta::Manifest};
+
+/// Marks the dry-run pods that scaleguard creates to see what admission makes of a template.
+pub const PROBE_ANNOTATION: &str = "scaleguard/probe";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pod {
+    pub meta: Meta,
+    pub labels: Labels,
+    pub spec: PodSpec,
+    /// An RFC 3339 time in UTC, so it sorts as text.
+    pub created: Text,
+    pub phase: Phase,
+    pub stuck: Option<Box<Stuck>>,
+    pub is_probe: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Succeeded,
+    Failed,
+    #[serde(other)]
+    Running,
+}
+
+/// Why a pod does not start, in the words of the scheduler or the kubelet.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stuck {
+    pub reason: Text,
+    pub message: String,
+    /// The ways out, where someone has worked them out.
+    pub remedy: Option<String>,
+}
+
+impl Pod {
+    pub fn key(&self) -> Key {
+        Key::new(Kind::Pod, &self.meta.name)
+    }
+
+    /// The workload that made the pod, looking through a Deployment's ReplicaSet.
+    pub fn workload(&self) -> Option<Key> {
+        let owner = self.meta.owner.as_ref()?.key();
+        let hash = self.labels.get("pod-template-hash").filter(|_| owner.kind == Kind::ReplicaSet);
+        let deployment = hash.and_then(|hash| owner.name().strip_suffix(hash.as_str())?.strip_suffix('-'));
+        Some(deployment.map_or_else(|| owner.clone(), |name| Key::new(Kind::Deployment, name)))
+    }
+
+    /// Whether this names the ReplicaSet or ControllerRevision that the pod was made from.
+    pub fn is_of_revision(&self, revision: &str) -> bool {
+        // A StatefulSet labels its pods with the revision's name, a DaemonSet with its last part.
+        match self.labels.get("controller-revision-hash") {
+            Some(hash) => revision.ends_with(hash.as_str()),
+            None => self.meta.owner.as_ref().is_some_and(|owner| owner.name == revision),
+        }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    /// Neither finished nor terminating.
+    pub fn is_live(&self) -> bool {
+        !self.is_finished() && !self.meta.deleting
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Status {
+    phase: Phase,
+    conditions: List<Condition>,
+    init_container_statuses: List<ContainerStatus>,
+    container_statuses: List<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerStatus {
+    state: ContainerState,
+}
+
+#[derive(Default, Deserialize)]
+struct ContainerState {
+    waiting: Option<Condition>,
+}
+
+impl Status {
+    fn stuck(&self) -> Option<Stuck> {
+        let containers = self.init_container_statuses.iter().chain(self.container_statuses.iter());
+        let mut waiting = containers.filter_map(|container| container.state.waiting.as_ref());
+        let failing =
+            waiting.find(|state| !matches!(state.reason.as_str(), "" | "ContainerCreating" | "PodInitializing"));
+        let cause = failing.or(self.conditions.iter().find(|condition| condition.is("PodScheduled", false)))?;
+        Some(Stuck { reason: cause.reason.clone(), message: cause.message.to_string(), remedy: None })
+    }
+}
+
+impl From<Manifest<PodSpec, Status>> for Pod {
+    fn from(Manifest { metadata, spec, status }: Manifest<PodSpec, Status>) -> Self {
+        Self {
+            meta: metadata.shrink(),
+            labels: metadata.labels,
+            spec,
+            created: metadata.creation_timestamp.unwrap_or_default(),
+            phase: status.phase,
+            stuck: status.stuck().map(Box::new),
+            is_probe: metadata.annotations.probe.is_some(),
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! `scaleTargetRef`: what the HPA controller makes of it, and what its author meant.
+
+use std::fmt;
+
+use serde::Deserialize;
+
+use super::{Key, Kind, Text, key::group_of};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Reference {
+    pub api_version: Text,
+    pub kind: Text,
+    pub name: Text,
+}
+
+const SHORT_NAMES: [(&str, Kind); 6] = [
+    ("deploy", Kind::Deployment),
+    ("sts", Kind::StatefulSet),
+    ("rs", Kind::ReplicaSet),
+    ("rc", Kind::ReplicationController),
+    ("ds", Kind::DaemonSet),
+    ("cj", Kind::CronJob),
+];
+
+impl Reference {
+    /// The object that the author meant, whether or not the controller finds it.
+    pub fn intended(&self) -> Key {
+        match self.built_in_kind() {
+            Some(kind) => Key::new(kind, &self.name),
+            None => Key::custom(group_of(&self.api_version), &self.kind, &self.name),
+        }
+    }
+
+    /// Whether the controller looks in the right place. It reads the group but not the version,
+    /// and knows a kind by its exact name or in lower case.
+    pub fn resolves(&self) -> bool {
+        self.built_in_kind().is_none_or(|kind| {
+            self.api_version.matches('/').count() <= 1
+                && group_of(&self.api_version) == kind.group()
+                && self.spells(kind)
+        })
+    }
+
+    /// The reference as it should be written, if that differs.
+    pub fn repaired(&self) -> Option<Self> {
+        let kind = self.built_in_kind().filter(|kind| kind.is_scalable())?;
+        let right = Self { api_version: kind.api_version().into(), kind: kind.name().into(), name: self.name.clone() };
+        (self.api_version != right.api_version || !self.spells(kind)).then_some(right)
+    }
+
+    fn spells(&self, kind: Kind) -> bool {
+        let lower_case = || self.kind.chars().eq(kind.name().chars().map(|c| c.to_ascii_lowercase()));
+        self.kind == kind.name() || lower_case()
+    }
+
+    /// A group with a dot may belong to a custom resource of any name. No other group can, so
+    /// there a near miss is a misspelling.
+    fn built_in_kind(&self) -> Option<Kind> {
+        if self.api_version.split('/').next().is_some_and(|group| group.contains('.')) || self.kind.len() > 32 {
+            return None;
+        }
+        let candidates = || Kind::WORKLOADS.into_iter().chain([Kind::Pod]);
+        candidates().find(|kind| self.kind == kind.name()).or_else(|| {
+            let written = self.kind.trim().to_lowercase();
+            let near = |kind: &Kind| {
+                let typos = if kind.name().len() > 8 { 2 } else { 0 };
+                written == kind.resource() || strsim::osa_distance(&written, &kind.name().to_lowercase()) <= typos
+            };
+            let short = SHORT_NAMES.iter().find(|(short, _)| *short == written).map(|(_, kind)| *kind);
+            short.or_else(|| candidates().find(near))
+        })
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.api_version.as_str() {
+            "" => write!(f, "{} with no apiVersion", self.kind),
+            version => write!(f, "{version} {}", self.kind),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether the controller resolves the reference, and its repair.
+    fn read(api_version: &str, kind: &str) -> (bool, Option<String>) {
+        let reference = Reference { api_version: api_version.into(), kind: kind.into(), name: "web".into() };
+        (reference.resolves(), reference.repaired().map(|right| right.to_string()))
+    }
+
+    #[test]
+    fn what_the_controller_cannot_resolve_is_repaired() {
+        for version in ["extensions/v1beta1", "v1", "", "apps", "app/v1", "Apps/v1", "apps/v1/x", "batch/v1"] {
+            assert_eq!(read(version, "Deployment"), (false, Some("apps/v1 Deployment".into())), "{version}");
+        }
+        for kind in ["Statefulset", "statefulsets", "sts", "StatefullSet", "STATEFULSET"] {
+            assert_eq!(read("apps/v1", kind), (false, Some("apps/v1 StatefulSet".into())), "{kind}");
+        }
+        assert_eq!(read("apps/v1", "ReplicationController"), (false, Some("v1 ReplicationController".into())));
+    }
+
+    #[test]
+    fn an_old_version_resolves_and_is_repaired() {
+        assert_eq!(read("apps/v1beta2", "Deployment"), (true, Some("apps/v1 Deployment".into())));
+    }
+
+    #[test]
+    fn working_and_custom_references_are_left_alone() {
+        let references = [
+            ("apps/v1", "deployment"),
+            ("v1", "ReplicationController"),
+            ("apps.kruise.io/v1beta1", "StatefulSet"),
+            ("v1", "DeploymentConfig"),
+            ("apps/v1", "DaemonSet"),
+        ];
+        for (version, kind) in references {
+            assert_eq!(read(version, kind), (true, None), "{version} {kind}");
+        }
+    }
+}
