@@ -1,0 +1,62 @@
+//! Arguments and exit codes.
+
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::{report, rules};
+
+/// Repairs or refuses HorizontalPodAutoscalers that can never scale
+#[derive(Parser)]
+#[command(name = "scaleguard", version, args_override_self = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print what a rule finds, why it matters and how to fix it
+    Explain {
+        /// The rule's id [default: every rule]
+        #[arg(value_parser = rules::find)]
+        rule: Option<&'static rules::Rule>,
+    },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+/// What a command that finished has to report.
+enum Outcome {
+    Clean = 0,
+}
+
+const COULD_NOT_RUN: u8 = 2;
+
+pub fn main() -> ExitCode {
+    match run(Cli::parse().command) {
+        Ok(outcome) => ExitCode::from(outcome as u8),
+        Err(error) => {
+            // A reader such as `head` that has seen enough needs no message.
+            if error.downcast_ref::<io::Error>().is_none_or(|cause| cause.kind() != io::ErrorKind::BrokenPipe) {
+                eprintln!("scaleguard: {error:#}");
+            }
+            ExitCode::from(COULD_NOT_RUN)
+        }
+    }
+}
+
+fn run(command: Command) -> Result<Outcome> {
+    let mut out = io::BufWriter::new(io::stdout());
+    match command {
+        Command::Explain { rule: Some(rule) } => report::manual::write_rule(&mut out, rule)?,
+        Command::Explain { rule: None } => report::manual::write_all(&mut out)?,
+        Command::Completions { shell } => clap_complete::generate(shell, &mut Cli::command(), "scaleguard", &mut out),
+    }
+    out.flush()?;
+    Ok(Outcome::Clean)
+}

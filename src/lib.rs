@@ -1,0 +1,14 @@
+//! scaleguard finds HorizontalPodAutoscalers that can never scale. The library exists for the
+//! binary, its tests and its examples, and has no stable interface.
+//!
+//! Each module imports only from those listed after it.
+
+pub mod cli;
+
+pub mod report;
+
+pub mod policy;
+
+pub mod rules;
+
+pub mod model;

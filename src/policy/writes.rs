@@ -1,0 +1,125 @@
+//! The table of writes: refuse the write that brings a fault in, and let what runs keep shipping.
+
+use super::{Config, Mode};
+use crate::{
+    model::{Kind, Meta, Object, Tool},
+    rules::{Action, Finding, View, missing_requests, target_missing},
+};
+
+/// One write, with what is known of its circumstances.
+pub struct Write<'a> {
+    pub object: &'a Object,
+    pub old: Option<&'a Object>,
+    /// The pod template differs from the old one, if only by a restart.
+    pub new_template: bool,
+    /// The pod template is that of an earlier revision that the cluster retains.
+    pub rollback: bool,
+    /// A GitOps controller's own dry run, which sends a batch's objects at once.
+    pub batch_dry_run: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Silent,
+    Warn,
+    /// A warning that is a refusal outside warn mode.
+    WouldRefuse,
+    Refuse,
+}
+
+impl Write<'_> {
+    /// `view` shows the namespace after the write, and `before` holds the findings without it.
+    pub fn verdict(&self, config: &Config, view: &View, finding: &Finding, before: &[Finding]) -> Verdict {
+        let action = config.action(view, finding);
+        let earlier = before.iter().find(|old| old.same_fault(finding));
+        let is_advice = !action.denies() && !finding.rule.default.denies();
+        let repeats_advice = is_advice && earlier.is_some_and(|old| old.problem == finding.problem);
+        if action == Action::Off || repeats_advice || self.precedes_target(finding) {
+            return Verdict::Silent;
+        }
+        let brings_fault = earlier.is_none() || (action == Action::Strict && self.new_template);
+        if !action.denies() || !finding.certain || !brings_fault || self.is_excused(config, view, finding, action) {
+            Verdict::Warn
+        } else if config.mode_in(view) == Mode::Enforce {
+            Verdict::Refuse
+        } else {
+            Verdict::WouldRefuse
+        }
+    }
+
+    /// Whether the finding may be patched away. A controller would only write its own version back.
+    pub fn may_repair(&self, config: &Config, view: &View, finding: &Finding) -> bool {
+        config.action(view, finding) == Action::Repair
+            && config.mode_in(view) == Mode::Enforce
+            && (self.object.pod().is_some() || !self.is_hands_off())
+    }
+
+    fn is_excused(&self, config: &Config, view: &View, finding: &Finding, action: Action) -> bool {
+        if self.batch_dry_run
+            && finding.parties().any(|key| view.get(&key).found().is_some() && key != self.object.key())
+        {
+            return true;
+        }
+        match self.object {
+            Object::Pod(_) => action != Action::Strict && self.takes_capacity_away(view, finding),
+            _ => {
+                self.rollback
+                    || self.is_hands_off()
+                    || self.release_may_mend(view, finding)
+                    || self.repair_will_mend(config, finding, action)
+            }
+        }
+    }
+
+    /// Written by its controller, or by a restore. The restore's label stays for good, so only
+    /// the write that sets it counts.
+    fn is_hands_off(&self) -> bool {
+        let meta = self.object.meta();
+        meta.owner.is_some()
+            || (meta.restore.is_some() && self.old.is_none_or(|old| old.meta().restore != meta.restore))
+    }
+
+    /// Only a bare pod, or one of a Deployment that has never served, is safe to refuse.
+    fn takes_capacity_away(&self, view: &View, finding: &Finding) -> bool {
+        let Some(pod) = self.object.pod().filter(|pod| pod.meta.restore.is_none()) else { return true };
+        let (Some(owner), Some(maker)) = (pod.meta.owner.as_ref(), pod.workload()) else { return false };
+        let was_let_in = |meta: &Meta| meta.owner.is_some() || meta.restore.is_some();
+        let never_served = view.workload(&maker).is_some_and(|deployment| {
+            deployment.kind == Kind::Deployment && deployment.in_first_rollout && !was_let_in(&deployment.meta)
+        });
+        // A new ReplicaSet has its revision number before the Deployment does.
+        let first_revision = view.workload(&owner.key()).is_none_or(|replica_set| replica_set.in_first_rollout);
+        let hpa_restored = view.get(&finding.hpa_key()).found().is_some_and(|hpa| hpa.meta().restore.is_some());
+        !never_served || !first_revision || hpa_restored
+    }
+
+    /// Release tools write an HPA before a StatefulSet or custom target, and delete its old self last.
+    fn release_may_mend(&self, view: &View, finding: &Finding) -> bool {
+        let Some(hpa) = self.object.hpa().filter(|hpa| hpa.meta.release.is_some()) else { return false };
+        let in_release = |key| view.get(key).found().is_some_and(|other| other.meta().release == hpa.meta.release);
+        if finding.rule == &missing_requests::RULE {
+            // A scale subresource does not show which release its object belongs to.
+            let of_target = finding.subject == hpa.target || finding.subject.kind == Kind::Pod;
+            of_target
+                && (hpa.target.kind == Kind::Custom
+                    || (hpa.target.kind == Kind::StatefulSet && in_release(&hpa.target)))
+        } else {
+            finding.related.as_ref().is_some_and(|other| other.kind == Kind::Hpa && in_release(other))
+        }
+    }
+
+    /// A workload is filled in only once an HPA counts its pods, so that HPA has to get in first.
+    fn repair_will_mend(&self, config: &Config, finding: &Finding, action: Action) -> bool {
+        action == Action::Repair
+            && self.object.hpa().is_some()
+            && matches!(finding.subject.kind, Kind::Deployment | Kind::StatefulSet)
+            && finding.place.missing_resource().is_some_and(|resource| config.requests.has(resource))
+    }
+
+    /// Whether the target is missing only because its turn has not come.
+    fn precedes_target(&self, finding: &Finding) -> bool {
+        let Some(hpa) = self.object.hpa().filter(|_| finding.rule == &target_missing::RULE) else { return false };
+        let writes_hpas_first = hpa.meta.release.as_ref().is_some_and(|release| release.tool != Tool::Flux);
+        self.batch_dry_run || (writes_hpas_first && matches!(hpa.target.kind, Kind::StatefulSet | Kind::Custom))
+    }
+}

@@ -1,0 +1,23 @@
+//! The rules' own text, for `scaleguard explain` and docs/rules.md.
+
+use std::io::{self, Write};
+
+use crate::rules::{self, Rule};
+
+pub fn write_rule(out: &mut impl Write, rule: &Rule) -> io::Result<()> {
+    let actions: Vec<_> = rule.actions().map(|action| format!("`{action}`")).collect();
+    writeln!(out, "## {}\n\n{}\n\n{}\n", rule.id, rule.summary, rule.explanation)?;
+    writeln!(out, "Default: `{}`. Actions: {}.", rule.default, actions.join(", "))
+}
+
+pub fn write_all(out: &mut impl Write) -> io::Result<()> {
+    writeln!(
+        out,
+        "# Rules\n\nThis is the output of `scaleguard explain`. `scaleguard explain RULE` prints one rule.\n"
+    )?;
+    writeln!(out, "| rule | default | finds |\n|---|---|---|")?;
+    for rule in rules::ALL {
+        writeln!(out, "| [{0}](#{0}) | {1} | {2} |", rule.id, rule.default, rule.summary)?;
+    }
+    rules::ALL.iter().try_for_each(|rule| writeln!(out).and_then(|()| write_rule(out, rule)))
+}

@@ -1,0 +1,126 @@
+//! One HPA with everything that the rules share: its target and the pods that it counts.
+
+use std::{borrow::Cow, collections::BTreeSet};
+
+use super::{Finding, Lookup, Origin, Rule, View};
+use crate::model::{Hpa, Key, Kind, Object, Pod, PodSpec, Scale, Selector, Workload};
+
+/// More workloads than this under one selector add nothing to a diagnosis but time.
+const MAX_WORKLOADS: usize = 50;
+
+pub struct Autoscaler<'a> {
+    pub view: &'a View<'a>,
+    pub hpa: &'a Hpa,
+    pub target: Lookup<'a>,
+    /// The target's template, if it has one, then other workloads' templates, then live pods.
+    pub counted: Vec<Source<'a>>,
+}
+
+/// A pod that the HPA counts, or a workload whose pods it will count.
+pub struct Source<'a> {
+    pub object: &'a Object,
+    /// The spec as it is, or will be, after admission.
+    pub spec: Cow<'a, PodSpec>,
+    /// The workload itself, or the one that made the pod. `None` for a bare pod.
+    pub maker: Option<Key>,
+    /// It is the target or one of the target's pods.
+    pub of_target: bool,
+}
+
+impl<'a> Autoscaler<'a> {
+    pub fn new(view: &'a View<'a>, hpa: &'a Hpa) -> Self {
+        let mut scaler = Self { view, hpa, target: view.get(&hpa.target), counted: Vec::new() };
+        let Some(selector) = scaler.selector() else { return scaler };
+        let adds_pods =
+            |other: &Workload| other.replicas > 0 && other.key() != hpa.target && !scaler.is_own_revision(other);
+        let is_other = |object: &&Object| object.workload().is_some_and(adds_pods);
+        let others = view.selected_by(selector).filter(is_other).take(MAX_WORKLOADS);
+        let pods = view.selected_by(selector).filter(|object| object.pod().is_some());
+        let sources = scaler.target.found().into_iter().chain(others).chain(pods);
+        scaler.counted = sources.filter_map(|object| scaler.source(object)).collect();
+        scaler
+    }
+
+    /// The target's ReplicaSets are the target, also when they are between owners.
+    fn is_own_revision(&self, workload: &Workload) -> bool {
+        workload.is_revision() && matches!(self.hpa.target.kind, Kind::Deployment | Kind::Custom)
+    }
+
+    pub(super) fn source(&self, object: &'a Object) -> Option<Source<'a>> {
+        let (spec, maker) = match object {
+            Object::Workload(workload) => {
+                let spec = self.view.admitted(workload.observed.as_deref().unwrap_or(&workload.template.spec));
+                (Cow::Owned(spec), Some(workload.key()))
+            }
+            Object::Pod(pod) if self.view.origin == Origin::Files => (Cow::Owned(self.view.admitted(&pod.spec)), None),
+            Object::Pod(pod) => (Cow::Borrowed(&pod.spec), self.maker_of(pod)),
+            _ => return None,
+        };
+        Some(Source { object, spec, of_target: maker.as_ref() == Some(&self.hpa.target), maker })
+    }
+
+    fn maker_of(&self, pod: &Pod) -> Option<Key> {
+        let target = &self.hpa.target;
+        let (owner, workload) = (pod.meta.owner.as_ref()?.key(), pod.workload()?);
+        // A custom controller makes pods itself or through ReplicaSets or kinds of its own.
+        let may_be_custom = matches!(owner.kind, Kind::Custom | Kind::ReplicaSet | Kind::StatefulSet);
+        let is_known = |key: &Key| self.view.workload(key).is_some_and(|workload| workload.meta.owner.is_none());
+        if owner == *target || (target.kind == Kind::Custom && may_be_custom && !is_known(&workload)) {
+            return Some(target.clone());
+        }
+        // A CronJob names its Jobs after itself and the minute.
+        let cron_job = workload.name().rsplit_once('-').map(|(name, _)| Key::new(Kind::CronJob, name));
+        cron_job.filter(|key| workload.kind == Kind::Job && is_known(key)).or(Some(workload))
+    }
+
+    pub fn selector(&self) -> Option<&'a Selector> {
+        self.target.found()?.selector()
+    }
+
+    /// The target, if it is a built-in scalable workload.
+    pub fn workload(&self) -> Option<&'a Workload> {
+        self.target.found()?.workload().filter(|workload| workload.kind.is_scalable())
+    }
+
+    pub fn scale(&self) -> Option<&'a Scale> {
+        self.target.found()?.custom().map(|target| &target.scale)
+    }
+
+    /// What the target's pods look like: its template or, for a custom target, its newest pod.
+    pub fn target_pods(&self) -> Option<&Source<'a>> {
+        let own = || self.counted.iter().filter(|source| source.of_target);
+        let newest_pod = || own().max_by_key(|source| source.object.pod().map(|pod| &pod.created));
+        own().find(|source| source.object.workload().is_some()).or_else(newest_pod)
+    }
+
+    /// One source for each workload or bare pod other than the target.
+    pub fn strangers(&self) -> impl Iterator<Item = &Source<'a>> {
+        let mut seen = BTreeSet::new();
+        self.counted.iter().filter(move |source| !source.of_target && seen.insert(source.maker_or_self()))
+    }
+
+    /// Starts a finding whose subject is the HPA.
+    pub fn finding(&self, rule: &'static Rule, problem: String, fix: String) -> Finding {
+        Finding::new(rule, self.hpa, problem, fix)
+    }
+
+    /// A `kubectl` command in the HPA's namespace.
+    pub fn kubectl(&self, arguments: impl std::fmt::Display) -> String {
+        match self.view.namespace {
+            "" => format!("kubectl {arguments}"),
+            namespace => format!("kubectl -n {namespace} {arguments}"),
+        }
+    }
+
+    /// A `kubectl patch` that merges `spec` into an object.
+    pub fn patch(&self, object: &Key, spec: serde_json::Value) -> String {
+        let patch = serde_json::json!({"spec": spec}).to_string().replace('\'', r"'\''");
+        self.kubectl(format_args!("patch {} --type merge -p '{patch}'", object.for_kubectl()))
+    }
+}
+
+impl Source<'_> {
+    pub fn maker_or_self(&self) -> Key {
+        self.maker.clone().unwrap_or_else(|| self.object.key())
+    }
+}

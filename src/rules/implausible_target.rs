@@ -1,0 +1,84 @@
+use super::{Action, Autoscaler, Finding, Place, Rule};
+use crate::model::{Amounts, Goal, PodSpec, Quantity, ResourceMetric, Resources};
+
+pub static RULE: Rule = Rule {
+    id: "implausible-target",
+    default: Action::Warn,
+    extra_actions: &[],
+    summary: "A target has a wrong or absent unit, or the pods' limits put it out of reach.",
+    explanation: "\
+A memory target of `500m` is half a byte, which holds the HPA at `maxReplicas`. A CPU target of `500` is
+five hundred cores a pod, which holds it at `minReplicas`. Write `500Mi` and `500m`.
+
+Usage cannot pass the limit, and the HPA scales up only when usage passes the target by its tolerance,
+10% by default. With the limit equal to the request, a utilization target above 90% is never passed.",
+    check,
+};
+
+const SMALLEST_MEMORY: Quantity = Quantity::units(1 << 20);
+const LARGEST_CPU: Quantity = Quantity::units(32);
+
+fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let pods = scaler.target_pods().map(|source| &*source.spec);
+    for (at, metric) in scaler.hpa.resource_metrics().filter(|(_, metric)| metric.is_served()) {
+        let request = pods.and_then(|spec| total(spec, metric, |resources| &resources.requests));
+        let limit = pods.and_then(|spec| total(spec, metric, |resources| &resources.limits));
+        let fault = wrong_unit(metric, request).or_else(|| out_of_reach(metric, request, limit?, scaler.hpa.tolerance));
+        if let Some((target, fix)) = fault {
+            let problem = format!("the {} target of HPA {} is {target}", metric.resource, scaler.hpa.meta.name);
+            let finding = scaler.finding(&RULE, problem, fix).at(Place::Metric(at));
+            findings.push(finding.related_to(scaler.hpa.target.clone()).detail(metric.resource.clone()));
+        }
+    }
+}
+
+/// The sum over what the metric measures, if every part of it sets an amount.
+fn total(spec: &PodSpec, metric: &ResourceMetric, side: fn(&Resources) -> &Amounts) -> Option<Quantity> {
+    let amount = |resources| side(resources).get(&metric.resource).copied();
+    match &metric.container {
+        Some(name) => amount(&spec.container(name)?.resources),
+        None => amount(&spec.pod_level).or_else(|| spec.running().map(|container| amount(&container.resources)).sum()),
+    }
+}
+
+fn wrong_unit(metric: &ResourceMetric, request: Option<Quantity>) -> Option<(String, String)> {
+    let Goal::AverageValue(value) = metric.goal else { return None };
+    let number = value.to_string().trim_end_matches(char::is_alphabetic).to_owned();
+    if metric.resource == "memory" && value < SMALLEST_MEMORY {
+        let bytes = value.millis() as f64 / 1000.0;
+        Some((
+            format!("{value}, which is {bytes} bytes, so it stays at maxReplicas"),
+            format!("write {number}Mi, if you meant that"),
+        ))
+    } else if metric.resource == "cpu" && value >= LARGEST_CPU && request.is_none_or(|request| request.times(4) < value)
+    {
+        Some((
+            format!("{value} whole cores a pod, so it never scales up"),
+            format!("write {number}m, if you meant that"),
+        ))
+    } else {
+        None
+    }
+}
+
+fn out_of_reach(
+    metric: &ResourceMetric,
+    request: Option<Quantity>,
+    limit: Quantity,
+    tolerance: Quantity,
+) -> Option<(String, String)> {
+    let (target, ceiling, unit) = match metric.goal {
+        Goal::AverageValue(value) => (value, limit, ""),
+        Goal::Utilization(percent) => {
+            let ceiling = limit.times(100).millis().checked_div(request?.millis())?;
+            (Quantity::units(percent.into()), Quantity::units(ceiling), "%")
+        }
+    };
+    let threshold = i128::from(target.millis()) * (1000 + i128::from(tolerance.millis())) / 1000;
+    (limit > Quantity::ZERO && threshold >= ceiling.millis().into()).then(|| {
+        let margin = if target < ceiling { ", within its tolerance" } else { "" };
+        let problem =
+            format!("{target}{unit}, but the limits stop usage at {ceiling}{unit}{margin}, so it never scales up");
+        (problem, format!("lower the target, or raise the {} limit", metric.resource))
+    })
+}

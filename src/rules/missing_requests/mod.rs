@@ -1,0 +1,107 @@
+mod gap;
+mod wording;
+
+use std::collections::BTreeSet;
+
+use self::gap::Gap;
+use super::{Action, Autoscaler, Finding, Origin, Rule, Source, View};
+use crate::model::{Hpa, Kind, Object, Quantity, ResourceMetric};
+
+pub static RULE: Rule = Rule {
+    id: "missing-requests",
+    default: Action::Deny,
+    extra_actions: &[Action::Repair, Action::Strict],
+    summary: "A pod that an HPA counts lacks a request that a utilization metric needs.",
+    explanation: "\
+Utilization is usage divided by the request. One container without the request, in one pod that the
+target's selector matches, fails the metric for the whole HPA. So do requests that sum to zero. That
+includes injected and native sidecars, and stray, finished and terminating pods. An HPA with no
+metrics uses CPU utilization.
+
+Limits, LimitRanges, pod-level resources and other webhooks can all supply a request, and scaleguard
+counts them. A ContainerResource metric needs the request only on its container, and an
+`averageValue` target needs none.
+
+    resources:
+      requests:
+        cpu: 100m
+
+`strict` also refuses every counted pod that lacks a request, even for a workload that already runs.
+`repair` fills the configured `requests` into Deployments, StatefulSets and injected sidecars. It is
+not the default because a guessed request sets the scaling threshold.",
+    check,
+};
+
+fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    for metric in utilization_metrics(scaler.hpa) {
+        let mut reported = BTreeSet::new();
+        // Templates come first, so a pod is reported only where its template is not.
+        for source in &scaler.counted {
+            if let Some(gap) = gap_in(scaler, source, metric)
+                && reported.insert(source.maker_or_self())
+            {
+                let certain = is_certain(scaler, source, metric, &gap);
+                findings.push(wording::finding(scaler, source, metric, &gap).certain_if(certain));
+            }
+        }
+    }
+}
+
+/// The faults that one new pod would bring to one HPA, whatever its template says.
+pub fn check_pod(view: &View, hpa: &Hpa, pod: &Object) -> Vec<Finding> {
+    let scaler = Autoscaler::new(view, hpa);
+    let Some(source) = scaler.source(pod) else { return Vec::new() };
+    let findings = utilization_metrics(hpa).filter_map(|metric| {
+        let gap = gap_in(&scaler, &source, metric)?;
+        Some(wording::finding(&scaler, &source, metric, &gap).certain_if(!hpa.meta.deleting))
+    });
+    findings.collect()
+}
+
+fn utilization_metrics(hpa: &Hpa) -> impl Iterator<Item = &ResourceMetric> {
+    let mut seen = BTreeSet::new();
+    let metrics = hpa.resource_metrics().map(|(_, metric)| metric);
+    metrics.filter(move |metric| metric.needs_requests() && seen.insert((&metric.resource, &metric.container)))
+}
+
+/// The controller divides by the sum over all pods, so a zero matters only if no other workload's
+/// pods add to it.
+fn gap_in<'a>(scaler: &Autoscaler, source: &'a Source, metric: &ResourceMetric) -> Option<Gap<'a>> {
+    let adds_to_sum = |other: &Source| gap::request(&other.spec, metric).is_ok_and(|sum| sum > Some(Quantity::ZERO));
+    match gap::request(&source.spec, metric) {
+        Err(containers) => Some(Gap::Missing(containers)),
+        Ok(Some(Quantity::ZERO)) if source.of_target && !scaler.strangers().any(adds_to_sum) => {
+            let next_pods_add = source.object.pod().is_some() && scaler.target_pods().is_some_and(adds_to_sum);
+            (!next_pods_add).then_some(Gap::Zero)
+        }
+        Ok(_) => None,
+    }
+}
+
+fn is_certain(scaler: &Autoscaler, source: &Source, metric: &ResourceMetric, gap: &Gap) -> bool {
+    let view = scaler.view;
+    let leaving = source.object.meta().deleting || scaler.hpa.meta.deleting;
+    match source.object {
+        Object::Workload(workload) => {
+            let containers = gap.containers();
+            let vpas = || view.targeting(workload.key()).filter_map(Object::vpa);
+            let steered = |name| vpas().any(|vpa| vpa.steers(name, &metric.resource));
+            let vpa_may_fill = !containers.is_empty() && containers.iter().all(|container| steered(&container.name));
+            let may_be_mended = workload.observed_is_dated && containers.iter().all(|container| container.injected);
+            let failing_now = view.origin == Origin::Audit && scaler.hpa.status.is_failing();
+            failing_now || (view.knows(Kind::LimitRange) && !leaving && !vpa_may_fill && !may_be_mended)
+        }
+        _ if view.origin == Origin::Admission => !leaving && !is_outdated(scaler, source, metric),
+        _ => true,
+    }
+}
+
+/// Whether a pod's workload now makes pods that have the request.
+fn is_outdated(scaler: &Autoscaler, pod: &Source, metric: &ResourceMetric) -> bool {
+    let remade = pod.maker.as_ref().and_then(|maker| scaler.view.workload(maker)).is_some_and(|workload| {
+        // Nothing replaces a Job's pods.
+        !matches!(workload.kind, Kind::Job | Kind::CronJob)
+    });
+    let newest_is_sound = || scaler.target_pods().is_some_and(|newest| gap::request(&newest.spec, metric).is_ok());
+    remade || (pod.of_target && newest_is_sound())
+}

@@ -1,0 +1,83 @@
+//! The rule engine: pure functions from a view of a namespace to findings.
+//!
+//! A rule is one file that holds its explanation and its check, plus one line in [`ALL`].
+
+mod autoscaler;
+mod finding;
+mod inventory;
+mod rule;
+mod spelling;
+mod view;
+
+pub mod at_max_replicas;
+pub mod controller_condition;
+pub mod disruption_blocked;
+pub mod fixed_range;
+pub mod implausible_target;
+pub mod invalid_hpa;
+pub mod metrics_unavailable;
+pub mod missing_requests;
+pub mod overlapping_hpas;
+pub mod pods_not_starting;
+pub mod quota_below_max;
+pub mod removed_api;
+pub mod replicas_fight;
+pub mod scaled_to_zero;
+pub mod shared_selector;
+pub mod target_missing;
+pub mod target_not_scalable;
+pub mod target_reference;
+pub mod unknown_container;
+pub mod unsupported_resource;
+pub mod volume_not_shareable;
+pub mod vpa_conflict;
+
+pub use autoscaler::{Autoscaler, Source};
+pub use finding::{Finding, Place};
+pub use inventory::Inventory;
+pub use rule::{Action, Rule};
+pub use spelling::{did_you_mean, nearest};
+pub use view::{Lookup, Origin, View};
+
+use crate::model::Hpa;
+
+/// Every rule, in the order in which the controller meets the faults, so that the first finding
+/// on an HPA is its root cause.
+pub static ALL: [&Rule; 22] = [
+    &removed_api::RULE,
+    &invalid_hpa::RULE,
+    &target_reference::RULE,
+    &target_not_scalable::RULE,
+    &target_missing::RULE,
+    &scaled_to_zero::RULE,
+    &overlapping_hpas::RULE,
+    &metrics_unavailable::RULE,
+    &missing_requests::RULE,
+    &unknown_container::RULE,
+    &unsupported_resource::RULE,
+    &pods_not_starting::RULE,
+    &controller_condition::RULE,
+    &at_max_replicas::RULE,
+    &shared_selector::RULE,
+    &replicas_fight::RULE,
+    &fixed_range::RULE,
+    &implausible_target::RULE,
+    &volume_not_shareable::RULE,
+    &quota_below_max::RULE,
+    &disruption_blocked::RULE,
+    &vpa_conflict::RULE,
+];
+
+/// The rule with this id, or an error that names the near match.
+pub fn find(id: &str) -> Result<&'static Rule, String> {
+    let unknown = || format!("unknown rule {id:?}{}", did_you_mean(id, ALL.iter().map(|rule| rule.id)));
+    ALL.iter().copied().find(|rule| rule.id == id).ok_or_else(unknown)
+}
+
+/// Runs every rule on one HPA.
+pub fn check(view: &View, hpa: &Hpa) -> Vec<Finding> {
+    let scaler = Autoscaler::new(view, hpa);
+    let mut findings = Vec::new();
+    ALL.iter().for_each(|rule| (rule.check)(&scaler, &mut findings));
+    findings
+}

@@ -1,0 +1,74 @@
+use std::collections::BTreeSet;
+
+use super::{Action, Autoscaler, Finding, Origin, Place, Rule, Source};
+use crate::model::{Hpa, Kind};
+
+pub static RULE: Rule = Rule {
+    id: "overlapping-hpas",
+    default: Action::Deny,
+    extra_actions: &[],
+    summary: "Two HPAs count the same pods.",
+    explanation: "\
+From Kubernetes 1.26 both HPAs stop with AmbiguousSelector. Before that they overwrite each other's
+replica count. It happens when two HPAs name one target, and when one target's selector also matches
+another's pods.
+
+Put all of a target's metrics into one HPA, which scales on the highest. Give each workload a label
+that only its own selector matches.",
+    check,
+};
+
+/// Enough to act on, where copies of one manifest would make the pairs grow with the square.
+const MAX_RIVALS: usize = 5;
+
+fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let (view, hpa) = (scaler.view, scaler.hpa);
+    if !hpa.target.kind.is_scalable() && hpa.target.kind != Kind::Custom {
+        return;
+    }
+    let on_same_target = view.hpas_targeting(hpa.target.clone()).map(|rival| (rival, None));
+    let through_pods = scaler.counted.iter().filter(|source| has_pods(source));
+    let through_pods =
+        through_pods.flat_map(|source| view.hpas_counting(source.object).map(move |rival| (rival, Some(source))));
+    let mut seen = BTreeSet::from([&hpa.meta.name]);
+    let rivals =
+        on_same_target.chain(through_pods).filter(|(rival, _)| competes(rival) && seen.insert(&rival.meta.name));
+    for (rival, shared) in rivals.take(MAX_RIVALS) {
+        let (name, other) = (&hpa.meta.name, &rival.meta.name);
+        let finding = match shared {
+            None => {
+                let problem = format!("HPAs {name} and {other} both scale {}, so neither can", hpa.target);
+                scaler.finding(&RULE, problem, format!("move the metrics of HPAs {name} and {other} into one HPA"))
+            }
+            Some(source) => {
+                let pods = source
+                    .maker
+                    .as_ref()
+                    .map_or(source.object.key().to_string(), |maker| format!("the pods of {maker}"));
+                let problem = format!("HPAs {name} and {other} both count {pods}, so neither can scale");
+                let fix = format!("give {} and {} selectors that match only their own pods", hpa.target, rival.target);
+                scaler.finding(&RULE, problem, fix).certain_if(will_last(scaler, source))
+            }
+        };
+        // A dormant HPA harms nobody until a repair wakes it, and then the fault is a new one.
+        let dormant = !hpa.reference.resolves();
+        let finding = finding.detail(if dormant { "dormant" } else { "" }).certain_if(!rival.meta.deleting);
+        findings.push(finding.at(Place::REFERENCE).related_to(rival.key()));
+    }
+}
+
+fn has_pods(source: &Source) -> bool {
+    source.object.workload().is_none_or(|workload| workload.replicas > 0)
+}
+
+/// An HPA that cannot find its target never claims any pods.
+fn competes(rival: &Hpa) -> bool {
+    rival.reference.resolves()
+}
+
+/// Templates come first among the sources, so a workload's pod is reached only if it is outdated.
+fn will_last(scaler: &Autoscaler, source: &Source) -> bool {
+    let has_template = source.maker.as_ref().is_some_and(|maker| scaler.view.workload(maker).is_some());
+    let leaving = source.object.meta().deleting || (source.object.pod().is_some() && has_template);
+    !leaving || scaler.view.origin == Origin::Audit
+}

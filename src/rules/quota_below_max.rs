@@ -1,0 +1,85 @@
+use serde_json::json;
+
+use super::{Action, Autoscaler, Finding, Place, Rule};
+use crate::model::{Key, Kind, Object, PodSpec, Quantity, Quota, Requirement};
+
+pub static RULE: Rule = Rule {
+    id: "quota-below-max",
+    default: Action::Warn,
+    extra_actions: &[],
+    summary: "A ResourceQuota cannot hold `maxReplicas`, or refuses the pods outright.",
+    explanation: "\
+The HPA raises the replica count, and the quota refuses the new pods. The rule compares the quota's
+`hard` amounts with this workload alone, so it reports only what cannot fit even in an empty namespace.
+Scopes apply.
+
+A quota on CPU or memory also refuses every pod with a container that does not set that value.",
+    check,
+};
+
+fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let Some(pods) = scaler.target_pods() else { return };
+    let quotas = scaler.view.all(Kind::Quota).filter_map(Object::quota);
+    for quota in quotas.filter(|quota| quota.scopes.iter().all(|scope| in_scope(&pods.spec, scope))) {
+        let finding = refusal(scaler, quota, &pods.spec).or_else(|| shortfall(scaler, quota, &pods.spec));
+        findings.extend(finding.map(|finding| finding.related_to(Key::new(Kind::Quota, &quota.meta.name))));
+    }
+}
+
+fn in_scope(spec: &PodSpec, scope: &Requirement) -> bool {
+    let is_sized = |resource| spec.total_request(resource).max(spec.total_limit(resource)) > Some(Quantity::ZERO);
+    let best_effort = !is_sized("cpu") && !is_sized("memory");
+    match scope.key.as_str() {
+        "Terminating" => spec.has_deadline,
+        "NotTerminating" => !spec.has_deadline,
+        "BestEffort" => best_effort,
+        "NotBestEffort" => !best_effort,
+        "PriorityClass" => scope.accepts(spec.priority_class.as_ref()),
+        _ => false,
+    }
+}
+
+/// Splits a quota's key into whether it counts limits, and the resource.
+fn meaning(key: &str) -> (bool, &str) {
+    key.strip_prefix("limits.").map_or((false, key.trim_start_matches("requests.")), |resource| (true, resource))
+}
+
+fn refusal(scaler: &Autoscaler, quota: &Quota, spec: &PodSpec) -> Option<Finding> {
+    if spec.has_pod_level_resources() || !scaler.view.knows(Kind::LimitRange) {
+        return None;
+    }
+    let keys = quota.hard.iter().map(|(key, _)| meaning(key));
+    keys.filter(|(_, resource)| ["cpu", "memory"].contains(resource)).find_map(|(is_limit, resource)| {
+        let container = spec.containers.iter().find(|container| {
+            !if is_limit { &container.resources.limits } else { &container.resources.requests }.has(resource)
+        })?;
+        let (side, target) = (if is_limit { "limits" } else { "requests" }, &scaler.hpa.target);
+        let problem = format!("quota {} refuses every pod of {target}, for want of {side}.{resource}", quota.meta.name);
+        let fix = format!("add resources.{side}.{resource} to container {}", container.name);
+        Some(scaler.finding(&RULE, problem, fix).on(target.clone()))
+    })
+}
+
+fn shortfall(scaler: &Autoscaler, quota: &Quota, spec: &PodSpec) -> Option<Finding> {
+    let cost = |key: &str| {
+        let (is_limit, resource) = meaning(key);
+        let own = match resource {
+            "pods" | "count/pods" => Some(Quantity::units(1)),
+            _ if is_limit => spec.total_limit(resource),
+            _ => spec.total_request(resource),
+        };
+        Some(own? + spec.overhead.get(resource).copied().unwrap_or_default())
+    };
+    let capacities = quota.hard.iter().filter_map(|(key, hard)| {
+        let cost = cost(key)?;
+        Some((hard.millis().checked_div(cost.millis())?, key, hard, cost))
+    });
+    let (hpa, max) = (scaler.hpa, i64::from(scaler.hpa.max_replicas));
+    let (fits, key, hard, cost) = capacities.min().filter(|(fits, ..)| *fits < max)?;
+    let (name, needed) = (&quota.meta.name, cost.times(max));
+    let problem =
+        format!("quota {name} holds {fits} of {max} replicas of HPA {} ({key} {hard}, {cost} a pod)", hpa.meta.name);
+    let fix = format!("raise {key} in quota {name} to {needed}, or lower maxReplicas");
+    let paste = scaler.patch(&Key::new(Kind::Quota, name), json!({"hard": {key.as_str(): needed.to_string()}}));
+    Some(scaler.finding(&RULE, problem, fix).at(Place::Field(&["spec", "maxReplicas"])).paste(paste))
+}

@@ -1,0 +1,36 @@
+use super::{Action, Autoscaler, Finding, Place, Rule};
+use crate::model::{Kind, Scale};
+
+pub static RULE: Rule = Rule {
+    id: "target-not-scalable",
+    default: Action::Deny,
+    extra_actions: &[],
+    summary: "The target's kind has no scale subresource.",
+    explanation: "\
+An HPA reads and sets replicas through the target's `/scale` subresource. DaemonSets, Jobs, CronJobs
+and Pods have none, and a custom resource has one only if its CRD declares it. Target a Deployment
+or a StatefulSet instead.
+
+A custom target whose scale subresource publishes no selector is a warning: the HPA stays at
+InvalidSelector until the CRD has a `labelSelectorPath` and its controller fills that field.",
+    check,
+};
+
+fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let (name, target) = (&scaler.hpa.meta.name, &scaler.hpa.target);
+    let unscalable = |fix: &str| {
+        let problem = format!("HPA {name} targets {target}, and a {} has no scale subresource", target.kind_name());
+        scaler.finding(&RULE, problem, fix.into())
+    };
+    let finding = match (target.kind, scaler.scale()) {
+        (_, Some(Scale::NotServed)) => unscalable("target a scalable kind, or declare subresources.scale in the CRD"),
+        (_, Some(Scale::Served { selector: None, .. })) => {
+            let problem = format!("the scale subresource of {target} has no selector, so HPA {name} finds no pods");
+            let fix = "set subresources.scale.labelSelectorPath in the CRD, and have its controller fill that field";
+            scaler.finding(&RULE, problem, fix.into()).certain_if(false)
+        }
+        (kind, _) if kind == Kind::Custom || kind.is_scalable() => return,
+        _ => unscalable("target a Deployment or a StatefulSet, or delete the HPA"),
+    };
+    findings.push(finding.at(Place::REFERENCE).related_to(target.clone()));
+}

@@ -1,0 +1,117 @@
+//! What a rule can see of a namespace.
+
+use super::Inventory;
+use crate::model::{Hpa, Key, Kind, KindSet, Labels, LimitRange, Object, PodSpec, Selector, Workload};
+
+/// A stack of inventories, in which an upper one hides what a lower one says of the same object.
+/// Admission lays live reads and the incoming object over the cache this way.
+#[derive(Clone)]
+pub struct View<'a> {
+    pub origin: Origin,
+    /// Empty for files that name none.
+    pub namespace: &'a str,
+    /// The kinds that were listed in full, so that an object in no layer is absent, not unknown.
+    listed: KindSet,
+    layers: Vec<&'a Inventory>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Origin {
+    Admission,
+    Audit,
+    Files,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Lookup<'a> {
+    Found(&'a Object),
+    Absent,
+    Unknown,
+}
+
+impl<'a> Lookup<'a> {
+    pub fn found(self) -> Option<&'a Object> {
+        if let Self::Found(object) = self { Some(object) } else { None }
+    }
+}
+
+impl<'a> View<'a> {
+    pub fn new(origin: Origin, namespace: &'a str, listed: KindSet) -> Self {
+        Self { origin, namespace, listed, layers: Vec::with_capacity(8) }
+    }
+
+    pub fn with(mut self, layer: &'a Inventory) -> Self {
+        self.layers.push(layer);
+        self
+    }
+
+    pub fn knows(&self, kind: Kind) -> bool {
+        self.listed.has(kind)
+    }
+
+    pub fn get(&self, key: &Key) -> Lookup<'a> {
+        match self.layers.iter().rev().find_map(|layer| layer.get(key)) {
+            Some(Some(object)) => Lookup::Found(object),
+            None if !self.knows(key.kind) => Lookup::Unknown,
+            _ => Lookup::Absent,
+        }
+    }
+
+    pub fn workload(&self, key: &Key) -> Option<&'a Workload> {
+        self.get(key).found()?.workload()
+    }
+
+    pub fn all(&self, kind: Kind) -> impl Iterator<Item = &'a Object> {
+        self.gather(move |layer| layer.keys(kind))
+    }
+
+    /// Objects of the same kind with names that sort near this one.
+    pub fn around(&self, key: Key) -> impl Iterator<Item = &'a Object> {
+        self.gather(move |layer| layer.around(key.clone(), 100))
+    }
+
+    /// The HPAs and VPAs that target an object.
+    pub fn targeting(&self, target: Key) -> impl Iterator<Item = &'a Object> {
+        let wanted = target.clone();
+        self.gather(move |layer| layer.targeting(&target)).filter(move |object| object.target() == Some(&wanted))
+    }
+
+    pub fn hpas_targeting(&self, target: Key) -> impl Iterator<Item = &'a Hpa> {
+        self.targeting(target).filter_map(Object::hpa)
+    }
+
+    /// The scalable objects and budgets whose selector matches the pods of a pod or a workload.
+    pub fn selecting(&self, source: &Object) -> impl Iterator<Item = &'a Object> {
+        let candidates = move |labels: _| self.gather(move |layer| layer.selecting(labels as &Labels));
+        let matches = |object: &&Object| object.selector().is_some_and(|selector| source.is_selected_by(selector));
+        source.pod_labels().into_iter().flat_map(candidates).filter(matches)
+    }
+
+    /// The HPAs that count the pods of a pod or a workload.
+    pub fn hpas_counting(&self, source: &Object) -> impl Iterator<Item = &'a Hpa> {
+        self.selecting(source).flat_map(|target| self.hpas_targeting(target.key()))
+    }
+
+    /// The pods that `selector` matches, and the workloads that make such pods.
+    pub fn selected_by(&self, selector: &Selector) -> impl Iterator<Item = &'a Object> {
+        self.gather(|layer| layer.selected_by(selector)).filter(|object| object.is_selected_by(selector))
+    }
+
+    /// The spec that the next pod made from a template will have.
+    pub fn admitted(&self, spec: &PodSpec) -> PodSpec {
+        let ranges: Vec<&LimitRange> = self.all(Kind::LimitRange).filter_map(Object::limit_range).collect();
+        spec.clone().with_defaults(&ranges)
+    }
+
+    /// The objects behind each layer's keys, less those that a higher layer hides.
+    fn gather<Keys>(&self, keys: impl Fn(&'a Inventory) -> Keys) -> impl Iterator<Item = &'a Object>
+    where
+        Keys: Iterator<Item = &'a Key>,
+    {
+        self.layers.iter().enumerate().flat_map(move |(depth, &layer)| {
+            let above = &self.layers[depth + 1..];
+            let visible = keys(layer).filter(move |key| above.iter().all(|upper| upper.get(key).is_none()));
+            visible.filter_map(move |key| layer.get(key).flatten())
+        })
+    }
+}
