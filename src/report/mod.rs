@@ -24,7 +24,7 @@ impl Entry {
 }
 
 /// A place in a file.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Location {
     pub file: String,
     /// From 1.
