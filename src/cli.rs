@@ -2,13 +2,14 @@
 
 use std::{
     io::{self, Write},
+    path::PathBuf,
     process::ExitCode,
 };
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{report, rules};
+use crate::{check, policy::Config, report, rules};
 
 /// Repairs or refuses HorizontalPodAutoscalers that can never scale
 #[derive(Parser)]
@@ -16,10 +17,15 @@ use crate::{report, rules};
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// The config file [default: every rule at its default]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Check manifests in files, with no cluster
+    Check(check::Arguments),
     /// Print what a rule finds, why it matters and how to fix it
     Explain {
         /// The rule's id [default: every rule]
@@ -33,12 +39,13 @@ enum Command {
 /// What a command that finished has to report.
 enum Outcome {
     Clean = 0,
+    Errors = 1,
 }
 
 const COULD_NOT_RUN: u8 = 2;
 
 pub fn main() -> ExitCode {
-    match run(Cli::parse().command) {
+    match run(Cli::parse()) {
         Ok(outcome) => ExitCode::from(outcome as u8),
         Err(error) => {
             // A reader such as `head` that has seen enough needs no message.
@@ -50,9 +57,13 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(command: Command) -> Result<Outcome> {
+fn run(Cli { command, config }: Cli) -> Result<Outcome> {
     let mut out = io::BufWriter::new(io::stdout());
     match command {
+        Command::Check(arguments) => {
+            let passed = check::run(&arguments, &Config::load(config.as_deref())?)?;
+            return Ok(if passed { Outcome::Clean } else { Outcome::Errors });
+        }
         Command::Explain { rule: Some(rule) } => report::manual::write_rule(&mut out, rule)?,
         Command::Explain { rule: None } => report::manual::write_all(&mut out)?,
         Command::Completions { shell } => clap_complete::generate(shell, &mut Cli::command(), "scaleguard", &mut out),

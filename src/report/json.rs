@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::Entry;
+use super::{Entry, Location, Notice};
 use crate::policy::Severity;
 
 #[derive(Serialize)]
@@ -26,6 +26,8 @@ struct Item<'a> {
     fix: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     paste: Option<&'a str>,
+    #[serde(flatten)]
+    location: Option<&'a Location>,
 }
 
 /// The fields of `more` stand beside `findings`.
@@ -40,7 +42,13 @@ pub fn write(out: &mut impl Write, entries: &[Entry], more: impl Serialize) -> i
         message: &entry.finding.problem,
         fix: &entry.finding.fix,
         paste: entry.finding.paste.as_deref(),
+        location: entry.location.as_ref(),
     });
     serde_json::to_writer_pretty(&mut *out, &Document { findings: findings.collect(), more })?;
     writeln!(out)
+}
+
+pub fn notice(notice: &Notice) -> serde_json::Value {
+    let line = notice.location.as_ref().map(|at| at.line);
+    serde_json::json!({"kind": notice.kind, "file": notice.file, "line": line, "message": notice.message})
 }

@@ -1,11 +1,27 @@
 //! Output formats, one to a file.
 
+pub mod github;
 pub mod json;
 pub mod manual;
+pub mod sarif;
+pub mod text;
 
 use std::ops::Range;
 
+use serde::Serialize;
+
 use crate::{model::Text, policy::Severity, rules::Finding};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    /// SARIF 2.1.0, for code scanning
+    Sarif,
+    /// Annotations for GitHub Actions
+    Github,
+}
 
 /// A finding, ready to be printed.
 #[derive(Clone, Debug)]
@@ -21,10 +37,16 @@ impl Entry {
     pub fn new(severity: Severity, namespace: impl Into<Text>, finding: Finding) -> Self {
         Self { severity, namespace: namespace.into(), finding, location: None }
     }
+
+    /// The problem and the fix, for a format that has one field for both.
+    fn sentences(&self) -> String {
+        let namespace = if self.location.is_none() { format!("{}: ", self.namespace) } else { String::new() };
+        format!("{namespace}{}. Fix: {}.", self.finding.problem, self.finding.fix)
+    }
 }
 
 /// A place in a file.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Location {
     pub file: String,
     /// From 1.
@@ -32,9 +54,40 @@ pub struct Location {
     /// From 1, in characters.
     pub column: usize,
     /// The line, or the part of a very long one that is near the place.
+    #[serde(skip)]
     pub excerpt: String,
     /// The bytes of `excerpt` to underline.
+    #[serde(skip)]
     pub marked: Range<usize>,
+}
+
+/// Part of the job that was not done.
+#[derive(Clone, Debug)]
+pub struct Notice {
+    pub kind: NoticeKind,
+    pub file: String,
+    pub location: Option<Location>,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum NoticeKind {
+    /// It could not be read or written.
+    Broken,
+    /// It has to be rendered first.
+    Skipped,
+    NotFixed,
+}
+
+impl Notice {
+    pub fn new(kind: NoticeKind, file: String, message: String) -> Self {
+        Self { kind, file, location: None, message }
+    }
+
+    pub fn at(kind: NoticeKind, location: Location, message: String) -> Self {
+        Self { kind, file: location.file.clone(), location: Some(location), message }
+    }
 }
 
 /// The text with control characters escaped, so that a name or a message from outside cannot

@@ -52,7 +52,9 @@ impl<'a> Autoscaler<'a> {
                 let spec = self.view.admitted(workload.observed.as_deref().unwrap_or(&workload.template.spec));
                 (Cow::Owned(spec), Some(workload.key()))
             }
-            Object::Pod(pod) if self.view.origin == Origin::Files => (Cow::Owned(self.view.admitted(&pod.spec)), None),
+            Object::Pod(pod) if self.view.origin == Origin::Files => {
+                (Cow::Owned(self.view.admitted(&pod.spec)), self.maker_of(pod))
+            }
             Object::Pod(pod) => (Cow::Borrowed(&pod.spec), self.maker_of(pod)),
             _ => return None,
         };

@@ -1,10 +1,46 @@
-use super::{Action, Rule};
+use super::{Action, Finding, Place, Rule};
+use crate::model::{Key, Kind};
 
 pub static RULE: Rule = Rule {
     id: "removed-api",
     default: Action::Deny,
     extra_actions: &[],
     summary: "An HPA or a workload is written in an API version that is no longer served.",
-    explanation: "Only `check` reports it.",
+    explanation: "\
+The API server answers \"no matches for kind\", so the apply or the Helm upgrade fails part way.
+`autoscaling/v2beta1` went in Kubernetes 1.25 and `autoscaling/v2beta2` in 1.26. Workloads left
+`extensions/v1beta1` and the `apps` betas in 1.16, and CronJobs left `batch/v1beta1` in 1.25.
+
+`scaleguard check --fix` moves an HPA to `autoscaling/v2` and converts its metrics. It leaves
+workloads to you: `apps/v1` requires `spec.selector`, and has other defaults for rolling updates.
+
+Only `check` reports it, because such an object never reaches a webhook.",
+    // The model does not keep the version that an object was written in.
     check: |_, _| {},
 };
+
+/// The release that stopped serving this kind in this version.
+pub(super) fn removed_in(kind: Kind, api_version: &str) -> Option<&'static str> {
+    Some(match (kind, api_version) {
+        (Kind::Hpa | Kind::Job, "extensions/v1beta1") => "1.6",
+        (Kind::Hpa, "autoscaling/v2alpha1") => "1.8",
+        (Kind::Hpa, "autoscaling/v2beta1") | (Kind::CronJob, "batch/v1beta1") => "1.25",
+        (Kind::Hpa, "autoscaling/v2beta2") => "1.26",
+        (Kind::CronJob, "batch/v2alpha1") => "1.21",
+        (_, "extensions/v1beta1" | "apps/v1beta1" | "apps/v1beta2") if kind.group() == "apps" => "1.16",
+        _ => return None,
+    })
+}
+
+pub fn check(object: Key, api_version: &str) -> Option<Finding> {
+    let (release, served) = (removed_in(object.kind, api_version)?, object.kind.api_version());
+    let problem = format!("{object} is written in {api_version}, which Kubernetes stopped serving in {release}");
+    let also = match (object.kind.group(), api_version) {
+        ("apps", "extensions/v1beta1" | "apps/v1beta1") => ", and make sure that it has spec.selector",
+        (_, "autoscaling/v2beta1" | "autoscaling/v2alpha1") => ", and convert its metrics",
+        _ => "",
+    };
+    let hpa = if object.kind == Kind::Hpa { object.name().into() } else { Default::default() };
+    let finding = Finding::without_hpa(&RULE, object, problem, format!("set apiVersion to {served}{also}"));
+    Some(Finding { hpa, ..finding.at(Place::Field(&["apiVersion"])) })
+}

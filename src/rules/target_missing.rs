@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::{Action, Autoscaler, Finding, Lookup, Place, Rule, nearest};
+use super::{Action, Autoscaler, Finding, Lookup, Origin, Place, Rule, nearest};
 use crate::model::{Key, Kind, Scale};
 
 pub static RULE: Rule = Rule {
@@ -28,7 +28,8 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
         };
         scaler.finding(&RULE, problem, fix)
     } else if matches!(scaler.target, Lookup::Absent) && (target.kind.is_scalable() || target.kind == Kind::Custom) {
-        let problem = format!("HPA {name} targets {target}, which does not exist");
+        let absent = if scaler.view.origin == Origin::Files { "is not in these files" } else { "does not exist" };
+        let problem = format!("HPA {name} targets {target}, which {absent}");
         match near_match(scaler) {
             Some(near) if near.kind.is_scalable() => {
                 let reference =

@@ -1,0 +1,146 @@
+//! Running the rules on the manifests.
+
+use std::{
+    collections::{HashMap, HashSet},
+    ptr,
+};
+
+use super::{
+    environments::{Environments, Placed},
+    manifests::Manifest,
+    source::Source,
+    unrendered::Form,
+    yaml::Path,
+};
+use crate::{
+    model::{Hpa, Key, Kind, KindSet, Meta, Object, Text},
+    policy::Config,
+    report::Entry,
+    rules::{self, Finding, Inventory, Origin, View, target_missing, target_reference},
+};
+
+/// A finding, and the manifest that has to change.
+pub struct Verdict {
+    pub entry: Entry,
+    pub manifest: usize,
+    /// The field, where the finding's place cannot name it.
+    pub field: Option<Path>,
+}
+
+/// Gives the verdicts in the order of their manifests. Unless every document `was_read`, a target
+/// that is not among them may still be in the files.
+pub fn judge(sources: &[Source], manifests: &[Manifest], config: &Config, was_read: bool) -> Vec<Verdict> {
+    let paths: Vec<Vec<_>> = sources.iter().map(|source| source.path.iter().collect()).collect();
+    let objects = |form| {
+        let of_form = manifests.iter().enumerate().filter(move |(_, manifest)| manifest.form == form);
+        of_form.filter_map(|(at, manifest)| Some((at, manifest.object.as_ref()?)))
+    };
+    let place = |(at, object): (usize, _)| {
+        (at, Placed { object, key: Object::key(object), path: &paths[manifests[at].source] })
+    };
+    let (manifest_of, placed): (Vec<_>, Vec<_>) =
+        objects(Form::Whole).filter(|(_, object)| counts(object)).map(place).unzip();
+    let judge = Judge {
+        config,
+        position_of: placed.iter().enumerate().map(|(at, item)| (ptr::from_ref(item.object.meta()), at)).collect(),
+        environments: Environments::new(&placed),
+        placed: &placed,
+        manifest_of,
+        namespaces: objects(Form::Whole)
+            .filter(|(_, object)| object.kind() == Kind::Namespace)
+            .map(|(_, object)| object.clone())
+            .collect(),
+        in_bases: objects(Form::Base).map(|(_, object)| object.key()).collect(),
+        was_read,
+    };
+    let mut verdicts: Vec<_> =
+        manifests.iter().enumerate().flat_map(|(at, manifest)| judge.alone(at, manifest)).collect();
+    for (at, item) in placed.iter().enumerate() {
+        let Some(hpa) = item.object.hpa() else { continue };
+        match judge.environments.targets(at) {
+            [] => verdicts.extend(judge.together(hpa, at, None)),
+            targets => verdicts.extend(targets.iter().flat_map(|&target| judge.together(hpa, at, Some(target)))),
+        }
+    }
+    // Copies of one HPA that share a target, or the reverse, find the same faults.
+    let mut seen = HashSet::new();
+    verdicts.retain(|Verdict { entry, manifest, .. }| seen.insert((*manifest, entry.finding.problem.clone())));
+    verdicts.sort_by_key(|verdict| verdict.manifest);
+    verdicts
+}
+
+/// Leaves out what only repeats its owner, as in the output of `kubectl get all`, and patches.
+fn counts(object: &Object) -> bool {
+    match object {
+        Object::Workload(workload) => {
+            !workload.is_stood_for_by_owner() && !workload.template.spec.containers.is_empty()
+        }
+        Object::Hpa(hpa) => !hpa.reference.name.is_empty() && !hpa.reference.kind.is_empty(),
+        _ => true,
+    }
+}
+
+struct Judge<'a> {
+    config: &'a Config,
+    placed: &'a [Placed<'a>],
+    environments: Environments<'a>,
+    /// From a position in `placed` to one among the manifests.
+    manifest_of: Vec<usize>,
+    /// Tells apart the copies of an object, which have one key, by their addresses.
+    position_of: HashMap<*const Meta, usize>,
+    namespaces: Inventory,
+    in_bases: HashSet<Key>,
+    was_read: bool,
+}
+
+impl<'a> Judge<'a> {
+    /// The faults of an object's own text, which are all that can be said of a kustomize base.
+    fn alone(&self, at: usize, manifest: &Manifest) -> Vec<Verdict> {
+        let base = manifest.object.as_ref().and_then(Object::hpa).filter(|_| manifest.form == Form::Base);
+        if manifest.faults.is_empty() && base.is_none() {
+            return Vec::new();
+        }
+        let own = Inventory::from_iter(manifest.object.clone());
+        let view = View::new(Origin::Files, &manifest.namespace, KindSet::default()).with(&self.namespaces).with(&own);
+        let of_base = base.into_iter().flat_map(|hpa| rules::check(&view, hpa));
+        let references =
+            of_base.filter(|finding| finding.rule == &target_reference::RULE).map(|finding| (finding, None));
+        let faults = manifest.faults.iter().cloned().map(|(finding, field)| (finding, Some(field)));
+        faults.chain(references).filter_map(|(finding, field)| self.verdict(&view, finding, at, field)).collect()
+    }
+
+    /// The faults of an HPA with one copy of its target, among all that they will meet.
+    fn together(&self, hpa: &Hpa, at: usize, target: Option<usize>) -> Vec<Verdict> {
+        let pair = || [at].into_iter().chain(target);
+        let mut namespaces = pair().map(|member| self.placed[member].namespace());
+        let namespace = namespaces.find(|name| !name.is_empty()).unwrap_or_default();
+        let top: Inventory = pair().map(|member| self.placed[member].object.clone()).collect();
+        let listed = Kind::all().filter(|kind| *kind != Kind::ApiService).collect();
+        let layers = self.environments.layers(pair(), namespace);
+        let view = layers.into_iter().fold(View::new(Origin::Files, namespace, listed), View::with).with(&top);
+
+        let position = |key: &Key| self.position_of.get(&ptr::from_ref(view.get(key).found()?.meta())).copied();
+        // Without a namespace to go by, a third object in another folder may be bound for elsewhere.
+        let is_sure_to_meet = |other: usize| {
+            let other = &self.placed[other];
+            !other.namespace().is_empty() && other.namespace() == namespace
+                || pair().any(|member| self.placed[member].folder() == other.folder())
+        };
+        let target_may_exist = !self.was_read || self.in_bases.contains(&hpa.target);
+        let findings = rules::check(&view, hpa).into_iter();
+        let findings = findings.filter(|finding| !(finding.rule == &target_missing::RULE && target_may_exist));
+        let verdicts = findings.filter_map(|finding| {
+            let meet = finding.parties().filter_map(|key| position(&key)).all(is_sure_to_meet);
+            let subject = self.manifest_of[position(&finding.subject).unwrap_or(at)];
+            self.verdict(&view, finding.certain_if(meet), subject, None)
+        });
+        verdicts.collect()
+    }
+
+    fn verdict(&self, view: &View, mut finding: Finding, manifest: usize, field: Option<Path>) -> Option<Verdict> {
+        let severity = self.config.severity(view, &finding)?;
+        // A command that patches the cluster would leave the file as it is.
+        finding.paste.take_if(|paste| paste.starts_with("kubectl"));
+        Some(Verdict { entry: Entry::new(severity, Text::from(view.namespace), finding), manifest, field })
+    }
+}

@@ -1,0 +1,98 @@
+//! A node as input to serde, so that files fill the same types as reviews and watches.
+
+use serde::{
+    de::{
+        self, Deserializer, IntoDeserializer, Visitor,
+        value::{MapDeserializer, SeqDeserializer},
+    },
+    forward_to_deserialize_any,
+};
+
+use super::{
+    Content, Error, Node,
+    scalar::{Scalar, resolve},
+};
+
+impl de::Error for Error {
+    fn custom<T: std::fmt::Display>(message: T) -> Self {
+        Self { message: message.to_string(), span: None }
+    }
+}
+
+impl Node<'_> {
+    pub fn to_json(&self) -> Result<serde_json::Value, Error> {
+        de::Deserialize::deserialize(self)
+    }
+
+    /// Gives an error this node's position, unless a node within it already has.
+    fn blame<T>(&self, result: Result<T, Error>) -> Result<T, Error> {
+        result.map_err(|error| Error { span: error.span.or(Some(self.span)), ..error })
+    }
+}
+
+impl<'de> IntoDeserializer<'de, Error> for &Node<'_> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}
+
+impl<'de> Deserializer<'de> for &Node<'_> {
+    type Error = Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.blame(match &self.content {
+            Content::String(text) => visitor.visit_str(text),
+            Content::Plain(text) => match resolve(text) {
+                Scalar::Null => visitor.visit_unit(),
+                Scalar::Bool(value) => visitor.visit_bool(value),
+                Scalar::Integer(value) => visitor.visit_i64(value),
+                Scalar::Float(value) => visitor.visit_f64(value),
+                Scalar::String => visitor.visit_str(text),
+            },
+            Content::List(_) => visitor.visit_seq(SeqDeserializer::new(self.items())),
+            Content::Map(entries) => {
+                visitor.visit_map(MapDeserializer::new(entries.iter().map(|entry| (&*entry.key, &*entry.value))))
+            }
+        })
+    }
+
+    /// The server reads a null field as an absent one. A map keeps its nulls: `cpu: null` is zero.
+    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Error> {
+        self.blame(if matches!(self.content, Content::Map(_)) || self.is_null() {
+            visitor.visit_map(MapDeserializer::new(self.fields()))
+        } else {
+            Err(de::Error::custom("expected a map of fields"))
+        })
+    }
+
+    /// A label such as `version: 2` is for a schema validator to object to.
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.text() {
+            Some(text) => self.blame(visitor.visit_str(if self.is_null() { "" } else { text })),
+            None => self.deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_str(visitor)
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if self.is_null() { visitor.visit_none() } else { self.blame(visitor.visit_some(self)) }
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Error> {
+        self.blame(visitor.visit_enum(self.text().unwrap_or_default().into_deserializer()))
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_unit()
+    }
+
+    forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char bytes byte_buf unit unit_struct newtype_struct seq tuple
+        tuple_struct map identifier
+    }
+}

@@ -1,0 +1,188 @@
+//! From the parser's events to a tree, within limits.
+
+use std::{
+    borrow::Cow,
+    collections::{HashMap, HashSet},
+    rc::Rc,
+};
+
+use granit_parser::{Event, Marker, Parser, ScalarKind, StrInput, StructureStyle};
+
+use super::{Content, Entry, Error, Node, Span};
+
+const MAX_DEPTH: usize = 200;
+const MAX_VALUES: usize = 10_000_000;
+/// How many times its written size a document may reach through aliases.
+const MAX_EXPANSION: usize = 100;
+
+/// The tree of one document. An empty document gives a null.
+pub fn parse(text: &str) -> Result<Rc<Node<'_>>, Error> {
+    let parser = Parser::new_from_str_with_options(text, granit_parser::options! { emit_comments: false });
+    let mut builder = Builder { text, parser, anchors: HashMap::new(), values: 0, size: 0, deepest: 0, end: 0 };
+    let mut root = None;
+    loop {
+        match builder.next()? {
+            (Event::StreamEnd { .. }, span) => {
+                return Ok(
+                    root.unwrap_or_else(|| Node { span, flow: false, content: Content::Plain("".into()) }.into())
+                );
+            }
+            (event, _) if !event.is_node() => {}
+            (_, span) if root.is_some() => return Err(error("a document must start with ---", span)),
+            (event, span) => root = Some(builder.node(event, span, 0)?),
+        }
+    }
+}
+
+struct Builder<'a> {
+    text: &'a str,
+    parser: Parser<'a, StrInput<'a>>,
+    anchors: HashMap<usize, Anchored<'a>>,
+    values: usize,
+    /// Roughly the bytes so far, with aliases expanded.
+    size: usize,
+    /// The greatest depth within the node being read, with aliases expanded.
+    deepest: usize,
+    /// Where the last thing written ends. The parser ends a block only at the next token.
+    end: u32,
+}
+
+#[derive(Clone)]
+struct Anchored<'a> {
+    node: Rc<Node<'a>>,
+    size: usize,
+    height: usize,
+}
+
+impl<'a> Builder<'a> {
+    fn next(&mut self) -> Result<(Event<'a>, Span), Error> {
+        match self.parser.next() {
+            Some(Ok((event, span))) => Ok((event, between(&span.start, &span.end))),
+            Some(Err(fault)) => Err(error(fault.info(), between(fault.marker(), fault.marker()))),
+            None => Err(error("the document ends early", Span::default())),
+        }
+    }
+
+    fn node(&mut self, event: Event<'a>, mut span: Span, depth: usize) -> Result<Rc<Node<'a>>, Error> {
+        let (anchor, size_before) = (event.anchor_id(), self.size);
+        let deepest_before = std::mem::replace(&mut self.deepest, depth);
+        self.values += 1;
+        self.grow(1, depth, span)?;
+        let (flow, content) = match event {
+            Event::Alias { anchor_id, .. } => {
+                let anchored = self.anchors.get(&anchor_id).cloned();
+                let anchored = anchored.ok_or_else(|| error("an alias refers to a value that contains it", span))?;
+                self.grow(anchored.size, deepest_before.max(depth + anchored.height), span)?;
+                self.end = span.end;
+                return Ok(anchored.node);
+            }
+            Event::Scalar { value, style, tag, .. } => {
+                self.grow(value.len(), depth, span)?;
+                let written = self.text.get(span.bytes()).unwrap_or_default().trim_end();
+                let is_omitted = value == "~" && !written.contains('~');
+                span.end = span.start + if is_omitted { 0 } else { written.len() as u32 };
+                if span.end > span.start {
+                    self.end = span.end;
+                }
+                let is_plain = tag.map_or(style.kind() == ScalarKind::Plain, |tag| {
+                    matches!(tag.core_suffix(), Some("int" | "float" | "bool" | "null"))
+                });
+                (false, if is_plain { Content::Plain(value) } else { Content::String(value) })
+            }
+            Event::SequenceStart { style, .. } => {
+                let flow = style == StructureStyle::Flow;
+                (flow, Content::List(self.items(flow, depth + 1)?))
+            }
+            Event::MappingStart { .. } if self.text[span.start as usize..].starts_with("{{") => {
+                return Err(error("a template's {{ is not YAML", span));
+            }
+            Event::MappingStart { style, .. } => {
+                let flow = style == StructureStyle::Flow;
+                (flow, Content::Map(self.entries(flow, depth + 1)?))
+            }
+            _ => return Err(error("expected a value", span)),
+        };
+        if matches!(content, Content::List(_) | Content::Map(_)) {
+            span.end = self.end.max(span.start);
+        }
+        let node = Rc::new(Node { span, flow, content });
+        if let Some(id) = anchor {
+            let anchored = Anchored { node: node.clone(), size: self.size - size_before, height: self.deepest - depth };
+            self.anchors.insert(id, anchored);
+        }
+        self.deepest = self.deepest.max(deepest_before);
+        Ok(node)
+    }
+
+    /// The next node of a list or map, or `None` at its end.
+    fn member(&mut self, flow: bool, depth: usize) -> Result<Option<Rc<Node<'a>>>, Error> {
+        match self.next()? {
+            (Event::SequenceEnd { .. } | Event::MappingEnd { .. }, span) => {
+                if flow {
+                    self.end = span.start + 1;
+                }
+                Ok(None)
+            }
+            (event, span) => self.node(event, span, depth).map(Some),
+        }
+    }
+
+    fn items(&mut self, flow: bool, depth: usize) -> Result<Vec<Rc<Node<'a>>>, Error> {
+        std::iter::from_fn(|| self.member(flow, depth).transpose()).collect()
+    }
+
+    /// In kubectl whatever comes last wins, be it a repeated key or a merge. Within one merge of
+    /// several maps, the first wins.
+    fn entries(&mut self, flow: bool, depth: usize) -> Result<Vec<Entry<'a>>, Error> {
+        let mut entries = Vec::new();
+        while let Some(key) = self.member(flow, depth)? {
+            let Some(value) = self.member(flow, depth)? else { break };
+            let Node { span: key_span, content, .. } = Rc::unwrap_or_clone(key);
+            match (content, &value.content) {
+                (Content::Plain(key), Content::Map(merged)) if key == "<<" => entries.extend_from_slice(merged),
+                (Content::Plain(key), Content::List(maps)) if key == "<<" => {
+                    entries.extend(maps.iter().rev().flat_map(|map| map.entries()).cloned());
+                }
+                (Content::Plain(key) | Content::String(key), _) => entries.push(Entry { key, key_span, value }),
+                _ => entries.push(Entry { key: Cow::default(), key_span, value }),
+            }
+        }
+        drop_overridden(&mut entries);
+        Ok(entries)
+    }
+
+    fn grow(&mut self, size: usize, depth: usize, span: Span) -> Result<(), Error> {
+        self.size += size;
+        self.deepest = self.deepest.max(depth);
+        let excess = if depth > MAX_DEPTH {
+            format!("the document nests deeper than {MAX_DEPTH} levels")
+        } else if self.values > MAX_VALUES {
+            format!("the document has more than {MAX_VALUES} values")
+        } else if self.size > MAX_EXPANSION * self.text.len() {
+            format!("aliases expand the document to more than {MAX_EXPANSION} times its size")
+        } else {
+            return Ok(());
+        };
+        Err(error(excess, span))
+    }
+}
+
+fn drop_overridden(entries: &mut Vec<Entry>) {
+    let repeats = |at: usize| entries[..at].iter().any(|earlier| earlier.key == entries[at].key);
+    // Most maps are small and have no repeats, and comparing their keys is cheaper than hashing them.
+    if entries.len() > 16 || (1..entries.len()).any(repeats) {
+        let mut seen = HashSet::new();
+        entries.reverse();
+        entries.retain(|entry| seen.insert(entry.key.clone()));
+        entries.reverse();
+    }
+}
+
+fn between(start: &Marker, end: &Marker) -> Span {
+    let byte = |marker: &Marker| marker.byte_offset().unwrap_or_default() as u32;
+    Span { start: byte(start), end: byte(end), line: start.line().saturating_sub(1) as u32, column: start.col() as u32 }
+}
+
+fn error(message: impl Into<String>, span: Span) -> Error {
+    Error { message: message.into(), span: Some(span) }
+}

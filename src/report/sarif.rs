@@ -1,0 +1,75 @@
+//! `--format sarif`: SARIF 2.1.0, which code scanning services take.
+
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+
+use super::{Entry, Location, Notice, NoticeKind};
+use crate::rules;
+
+pub fn write(out: &mut impl Write, entries: &[Entry], notices: &[Notice]) -> io::Result<()> {
+    let rules = rules::ALL.map(|rule| {
+        json!({
+            "id": rule.id,
+            "shortDescription": {"text": rule.summary},
+            "help": {"text": rule.explanation, "markdown": rule.explanation},
+            "defaultConfiguration": {"level": if rule.default.denies() { "error" } else { "warning" }},
+        })
+    });
+    let log = json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{
+            "tool": {"driver": {"name": "scaleguard", "version": env!("CARGO_PKG_VERSION"), "rules": rules[..]}},
+            "invocations": [{
+                "executionSuccessful": notices.iter().all(|notice| notice.kind != NoticeKind::Broken),
+                "toolExecutionNotifications": Value::from_iter(notices.iter().map(notification)),
+            }],
+            "columnKind": "unicodeCodePoints",
+            "results": Value::from_iter(entries.iter().map(result)),
+        }],
+    });
+    serde_json::to_writer_pretty(&mut *out, &log)?;
+    writeln!(out)
+}
+
+fn result(entry: &Entry) -> Value {
+    let subject = &entry.finding.subject;
+    let name = format!("{}/{}", entry.namespace, subject.for_kubectl());
+    let logical =
+        json!({"kind": "resource", "name": subject.name(), "fullyQualifiedName": name.trim_start_matches('/')});
+    let mut location = json!({"logicalLocations": [logical]});
+    if let Some(at) = &entry.location {
+        location["physicalLocation"] = physical(&at.file, Some(at));
+    }
+    json!({
+        "ruleId": entry.finding.rule.id,
+        "level": entry.severity,
+        "message": message(&entry.sentences()),
+        "locations": [location],
+    })
+}
+
+fn notification(notice: &Notice) -> Value {
+    json!({
+        "level": if notice.kind == NoticeKind::Broken { "error" } else { "note" },
+        "message": message(&notice.message),
+        "locations": [{"physicalLocation": physical(&notice.file, notice.location.as_ref())}],
+    })
+}
+
+/// In a message, square brackets would start a link.
+fn message(text: &str) -> Value {
+    json!({"text": text.replace('[', r"\[").replace(']', r"\]")})
+}
+
+fn physical(file: &str, at: Option<&Location>) -> Value {
+    let encode = |part: &str| form_urlencoded::byte_serialize(part.as_bytes()).collect::<String>().replace('+', "%20");
+    let path = file.split(std::path::is_separator).map(encode).collect::<Vec<_>>().join("/");
+    let scheme = if path.starts_with('/') { "file://" } else { "" };
+    let mut location = json!({"artifactLocation": {"uri": format!("{scheme}{path}")}});
+    if let Some(at) = at {
+        location["region"] = json!({"startLine": at.line, "startColumn": at.column});
+    }
+    location
+}

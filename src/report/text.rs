@@ -1,0 +1,40 @@
+//! `check`'s default format: each finding as a compiler would show it.
+
+use std::io::{self, Write};
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+use super::{Entry, Location, Notice, NoticeKind, printable};
+use crate::policy::Severity;
+
+pub fn write(out: &mut impl Write, entries: &[Entry], styled: bool) -> io::Result<()> {
+    entries.iter().try_for_each(|Entry { severity, finding, location, .. }| {
+        let level = if *severity == Severity::Error { Level::ERROR } else { Level::WARNING };
+        let title = level.primary_title(printable(&finding.problem)).id(finding.rule.id);
+        let paste = finding.paste.iter().flat_map(|paste| paste.lines());
+        let help = paste.fold(printable(&finding.fix), |help, line| format!("{help}\n  {}", printable(line)));
+        let group = title.elements(location.as_ref().map(snippet)).element(Level::HELP.message(help));
+        render(out, group, styled)
+    })
+}
+
+pub fn write_notices(out: &mut impl Write, notices: &[Notice], styled: bool) -> io::Result<()> {
+    notices.iter().try_for_each(|notice| {
+        let level = if notice.kind == NoticeKind::Broken { Level::ERROR } else { Level::NOTE };
+        let title = match notice.location {
+            Some(_) => printable(&notice.message),
+            None => printable(&format!("{}: {}", notice.file, notice.message)),
+        };
+        render(out, level.primary_title(title).elements(notice.location.as_ref().map(snippet)), styled)
+    })
+}
+
+fn snippet(at: &Location) -> Snippet<'_, annotate_snippets::Annotation<'_>> {
+    let source = Snippet::source(&at.excerpt).line_start(at.line).path(printable(&at.file));
+    source.annotation(AnnotationKind::Primary.span(at.marked.clone()))
+}
+
+fn render(out: &mut impl Write, group: Group, styled: bool) -> io::Result<()> {
+    let renderer = if styled { Renderer::styled() } else { Renderer::plain() };
+    writeln!(out, "{}\n", renderer.render(&[group]))
+}

@@ -1,0 +1,204 @@
+mod schema;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use self::schema::{Field, SOURCES, Shape};
+use super::{Action, Finding, Rule, nearest, removed_api};
+use crate::model::{Key, Kind, Quantity, Text};
+
+pub static RULE: Rule = Rule {
+    id: "invalid-hpa",
+    default: Action::Deny,
+    extra_actions: &[],
+    summary: "The API server would reject the HPA.",
+    explanation: "\
+The apply fails, so the workload ships without its HPA or keeps the old one. Common causes are
+`maxReplicas` of 0 or below `minReplicas`, a number in quotes, and an `apiVersion` raised to
+`autoscaling/v2` while the metrics keep their v2beta1 fields, such as `targetAverageUtilization`.
+`scaleguard check --fix` converts those.
+
+A field that the version does not have is a warning. kubectl refuses it, and other clients have it
+dropped: an `autoscaling/v1` HPA with `metrics` then scales on CPU at 80%.
+
+Only `check` reports it, because the server validates an HPA before it asks a validating webhook.",
+    // The model keeps too little of an HPA to tell.
+    check: |_, _| {},
+};
+
+/// Enough to act on, however many a generated file has.
+const MAX_FAULTS: usize = 20;
+const V2_BETA1_FIELDS: [&str; 4] = ["targetAverageUtilization", "targetAverageValue", "targetValue", "metricName"];
+
+fn fields(api_version: &str) -> &'static [Field] {
+    match api_version {
+        "autoscaling/v1" => schema::V1,
+        "autoscaling/v2" | "autoscaling/v2beta2" => schema::V2,
+        _ => schema::V2_BETA1,
+    }
+}
+
+/// Whether the server reads this field of the spec in this version.
+pub fn is_read(api_version: &str, field: &str) -> bool {
+    fields(api_version).iter().any(|known| known.name == field)
+}
+
+/// The faults of an HPA's spec, each with the path to its field.
+pub fn check(name: &str, api_version: &str, spec: &Value) -> Vec<(Finding, Vec<Text>)> {
+    let mut review = Review { name, api_version, path: Vec::new(), faults: Vec::new() };
+    let is_served = matches!(api_version, "autoscaling/v1" | "autoscaling/v2");
+    if !is_served && removed_api::removed_in(Kind::Hpa, api_version).is_none() {
+        review
+            .within("apiVersion", |it| it.reject(format!("is {api_version}, which has no HPAs"), "use autoscaling/v2"));
+    } else if api_version.starts_with("autoscaling/") {
+        review.within("spec", |review| {
+            review.shape(spec, &Shape::Fields(fields(api_version)));
+            review.range(spec);
+        });
+    }
+    review.faults
+}
+
+struct Review<'a> {
+    name: &'a str,
+    api_version: &'a str,
+    /// The field in hand.
+    path: Vec<Text>,
+    faults: Vec<(Finding, Vec<Text>)>,
+}
+
+impl Review<'_> {
+    fn within(&mut self, step: impl Into<Text>, look: impl FnOnce(&mut Self)) {
+        self.path.push(step.into());
+        look(self);
+        self.path.pop();
+    }
+
+    fn reject(&mut self, predicate: impl AsRef<str>, fix: impl Into<String>) {
+        let problem = format!("the API server rejects HPA {}: {} {}", self.name, self.field(), predicate.as_ref());
+        self.report(problem, fix.into(), true);
+    }
+
+    fn report(&mut self, problem: String, fix: String, certain: bool) {
+        if self.faults.len() < MAX_FAULTS {
+            let finding = Finding::without_hpa(&RULE, Key::new(Kind::Hpa, self.name), problem, fix);
+            self.faults.push((Finding { hpa: self.name.into(), ..finding.certain_if(certain) }, self.path.clone()));
+        }
+    }
+
+    /// The path as Kubernetes prints it: `spec.metrics[0].type`.
+    fn field(&self) -> String {
+        let step = |step: &Text| if step.parse::<usize>().is_ok() { format!("[{step}]") } else { format!(".{step}") };
+        self.path.iter().map(step).collect::<String>().trim_start_matches('.').into()
+    }
+
+    fn shape(&mut self, value: &Value, shape: &Shape) {
+        let amount = || Quantity::deserialize(value).ok();
+        let wanted = match (shape, value) {
+            (Shape::Anything, _) | (Shape::Word, Value::String(_)) => return,
+            (Shape::Name, Value::String(name)) if !name.is_empty() => return,
+            (Shape::Word | Shape::Name, _) => "a name".into(),
+            (Shape::OneOf(words), Value::String(word)) if words.contains(&word.as_str()) => return,
+            (Shape::OneOf(words), _) => format!("one of {}", words.join(", ")),
+            (&Shape::Count(min, max), _) => match value.as_i64() {
+                Some(count) if (min.into()..=max.into()).contains(&count) => return,
+                _ if value.is_string() => "a whole number, with no quotes or unit".into(),
+                _ if max == i32::MAX => format!("a whole number of at least {min}"),
+                _ => format!("a whole number from {min} to {max}"),
+            },
+            (Shape::Amount, _) if amount() >= Some(Quantity::ZERO) => return,
+            (Shape::PositiveAmount, _) if amount() > Some(Quantity::ZERO) => return,
+            (Shape::Amount | Shape::PositiveAmount, _) => "a positive quantity such as 100m or 64Mi".into(),
+            (Shape::List(shape), Value::Array(items)) => return self.items(items, shape),
+            (Shape::List(_), _) => "a list".into(),
+            (Shape::Fields(fields), Value::Object(_) | Value::Null) => return self.fields(value, fields),
+            (Shape::Fields(_), _) => "a map".into(),
+        };
+        self.reject(format!("is {:.40}", value.to_string()), format!("make it {wanted}"));
+    }
+
+    fn items(&mut self, items: &[Value], shape: &Shape) {
+        let is_metrics = self.path.last().is_some_and(|list| list == "metrics");
+        if items.is_empty() && !is_metrics {
+            self.reject("is empty", "add an entry, or remove the field");
+        }
+        for (at, item) in items.iter().enumerate() {
+            self.within(at.to_string(), |review| {
+                if is_metrics { review.metric(item, shape) } else { review.shape(item, shape) }
+            });
+        }
+    }
+
+    fn fields(&mut self, map: &Value, fields: &[Field]) {
+        for field in fields {
+            self.within(field.name, |review| match &map[field.name] {
+                Value::Null if field.required => review.reject("is missing", format!("add {}", field.name)),
+                Value::Null => {}
+                value => review.shape(value, &field.shape),
+            });
+        }
+        let known = || fields.iter().map(|field| field.name);
+        for key in map.as_object().into_iter().flat_map(|map| map.keys()).filter(|key| known().all(|name| name != *key))
+        {
+            let fix = match (key.as_str(), nearest(key, known())) {
+                (_, Some(near)) => format!("rename it to {near}"),
+                ("metrics" | "behavior", _) if self.path.len() == 1 => "use autoscaling/v2".into(),
+                ("targetCPUUtilizationPercentage", _) => "write it as a Resource metric, or use autoscaling/v1".into(),
+                _ => "remove it, or move it to where it belongs".into(),
+            };
+            self.within(key, |review| {
+                let (version, name, field) = (review.api_version, review.name, review.field());
+                let problem = format!("{version} has no {field}, so HPA {name} is rejected or loses that field");
+                review.report(problem, fix, false);
+            });
+        }
+    }
+
+    fn metric(&mut self, metric: &Value, shape: &Shape) {
+        let Some((_, source)) = SOURCES.iter().find(|(kind, _)| metric["type"] == *kind) else {
+            return self.shape(metric, shape);
+        };
+        if let Some(old) = V2_BETA1_FIELDS.iter().find(|old| !metric[source][**old].is_null())
+            && metric[source]["target"]["type"].is_null()
+        {
+            let reject =
+                |it: &mut Self| it.reject("is a field of autoscaling/v2beta1", "convert the metric, as --fix does");
+            return self.within(*source, |review| review.within(*old, reject));
+        }
+        let before = self.faults.len();
+        self.shape(metric, shape);
+        let described: Vec<_> =
+            SOURCES.iter().map(|(_, field)| field).filter(|field| !metric[field].is_null()).collect();
+        if described != [source] {
+            self.reject(format!("has type {}", metric["type"]), format!("describe it under {source}, and only there"));
+        } else if self.faults[before..].iter().all(|(finding, _)| !finding.certain) {
+            self.within(*source, |review| review.within("target", |it| it.target(source, &metric[source]["target"])));
+        }
+    }
+
+    fn target(&mut self, source: &str, target: &Value) {
+        let choices: &[&str] = match source {
+            "resource" | "containerResource" => &["averageUtilization", "averageValue"],
+            "pods" => &["averageValue"],
+            _ => &["value", "averageValue"],
+        };
+        match choices.iter().filter(|choice| !target[**choice].is_null()).count() {
+            0 => self.reject(format!("has no {}", choices.join(" or ")), format!("set {}", choices.join(" or "))),
+            2 if source != "object" => self.reject(format!("has both {}", choices.join(" and ")), "keep one of them"),
+            _ => {}
+        }
+    }
+
+    fn range(&mut self, spec: &Value) {
+        let (min, max) = (spec["minReplicas"].as_i64(), spec["maxReplicas"].as_i64());
+        let mut metrics = spec["metrics"].as_array().into_iter().flatten();
+        let may_wake = metrics.any(|metric| metric["type"] == "Object" || metric["type"] == "External");
+        self.within("minReplicas", |review| match (min, max) {
+            (Some(0), _) if !may_wake => review.reject("is 0", "make it 1, or add an Object or External metric"),
+            (Some(min), Some(max @ 1..)) if min > max => {
+                review.reject(format!("is {min}, above maxReplicas {max}"), "lower it, or raise maxReplicas");
+            }
+            _ => {}
+        });
+    }
+}
