@@ -1,0 +1,170 @@
+//! The cluster as last seen, by namespace.
+
+use std::{
+    collections::{HashMap, HashSet, VecDeque},
+    hash::{BuildHasher, RandomState},
+    time::{Duration, Instant},
+};
+
+use parking_lot::{RwLock, RwLockReadGuard};
+
+use super::{Api, Failure, Listing};
+use crate::{
+    model::{Hpa, Key, Kind, KindSet, Object, Text},
+    rules::{Inventory, Origin, View},
+};
+
+/// How long an admitted object stands in for its watch event, and how many may do so at once.
+const EXPECTED_FOR: Duration = Duration::from_secs(2);
+const MAX_EXPECTED: usize = 256;
+
+#[derive(Default)]
+pub struct Cache {
+    state: RwLock<State>,
+}
+
+#[derive(Default)]
+pub struct State {
+    /// Cluster-scoped objects are under the empty name.
+    namespaces: HashMap<Text, Slot>,
+    listed: KindSet,
+    expiries: VecDeque<(Instant, Text, Key)>,
+}
+
+#[derive(Default)]
+struct Slot {
+    stored: Inventory,
+    /// Objects that were just admitted, and whose watch events are on their way.
+    expected: Inventory,
+}
+
+impl Cache {
+    pub fn read(&self) -> RwLockReadGuard<'_, State> {
+        self.state.read()
+    }
+
+    /// Stores an object, or forgets it if no rule has a use for it.
+    pub fn apply(&self, object: Object) {
+        let keep = match &object {
+            Object::Workload(workload) => !workload.is_stood_for_by_owner(),
+            Object::Namespace(namespace) => namespace.mode.is_some(),
+            Object::ApiService(service) => service.api.is_some(),
+            _ => true,
+        };
+        let (namespace, key) = (object.meta().namespace.clone(), object.key());
+        if keep { self.record(&namespace, key, Some(object)) } else { self.delete(&namespace, &key) }
+    }
+
+    /// Stores an object, or the knowledge that there is none.
+    pub fn record(&self, namespace: &str, key: Key, object: Option<Object>) {
+        let mut state = self.state.write();
+        let slot = state.namespaces.entry(namespace.into()).or_default();
+        slot.expected.remove(&key);
+        if slot.stored.get(&key) != Some(object.as_ref()) {
+            slot.stored.set(key, object);
+        }
+    }
+
+    pub fn delete(&self, namespace: &str, key: &Key) {
+        self.state.write().change(namespace, |slot| {
+            slot.expected.remove(key);
+            slot.stored.remove(key);
+        });
+    }
+
+    /// Lists a kind into the cache and returns the version to watch from. Objects are replaced in
+    /// place and the departed swept out at the end, so a relist never holds two copies of a cluster.
+    pub async fn list(
+        &self,
+        api: &Api,
+        kind: Kind,
+        listing: &Listing,
+        mut on_each: impl FnMut(),
+    ) -> Result<String, Failure> {
+        let (hasher, mut seen) = (RandomState::new(), HashSet::new());
+        let version = listing.each_object(api, kind, |object| {
+            seen.insert(hasher.hash_one((&object.meta().namespace, &object.key())));
+            self.apply(object);
+            on_each();
+        });
+        let version = version.await?;
+        self.retain(kind, |namespace, key| seen.contains(&hasher.hash_one((namespace, key))));
+        self.set_listed(kind, true);
+        Ok(version)
+    }
+
+    pub fn retain(&self, kind: Kind, keep: impl Fn(&Text, &Key) -> bool) {
+        let state = self.read();
+        let all = state.namespaces.iter().flat_map(|(name, slot)| slot.stored.keys(kind).map(move |key| (name, key)));
+        let gone: Vec<_> =
+            all.filter(|(name, key)| !keep(name, key)).map(|(name, key)| (name.clone(), key.clone())).collect();
+        drop(state);
+        gone.iter().for_each(|(namespace, key)| self.delete(namespace, key));
+    }
+
+    /// Says whether an object of this kind that the cache lacks is absent, or unknown.
+    pub fn set_listed(&self, kind: Kind, listed: bool) {
+        let kinds = &mut self.state.write().listed;
+        if listed { kinds.insert(kind) } else { kinds.remove(kind) }
+    }
+
+    /// Shows an admitted object until its watch event arrives, so that a pod that follows at once
+    /// meets it. The write may yet fail, which is harmless because refusals are confirmed live.
+    pub fn expect(&self, namespace: &str, object: Object) {
+        let mut state = self.state.write();
+        state.expiries.push_back((Instant::now() + EXPECTED_FOR, namespace.into(), object.key()));
+        state.namespaces.entry(namespace.into()).or_default().expected.insert(object);
+        state.expire();
+    }
+
+    pub fn expire(&self) {
+        self.state.write().expire();
+    }
+}
+
+impl State {
+    pub fn view<'a>(&'a self, origin: Origin, namespace: &'a str) -> View<'a> {
+        let mut view = View::new(origin, namespace, self.listed);
+        if let Some(cluster) = self.namespaces.get("") {
+            view = view.with(&cluster.stored);
+        }
+        match self.namespaces.get(namespace).filter(|_| !namespace.is_empty()) {
+            Some(slot) => view.with(&slot.stored).with(&slot.expected),
+            None => view,
+        }
+    }
+
+    /// What the watch has seen of an object.
+    pub fn stored(&self, namespace: &str, key: &Key) -> Option<&Object> {
+        self.namespaces.get(namespace)?.stored.get(key)?
+    }
+
+    pub fn count(&self, namespace: &str, kind: Kind) -> usize {
+        self.namespaces.get(namespace).map_or(0, |slot| slot.stored.keys(kind).count())
+    }
+
+    pub fn objects(&self, kind: Kind) -> impl Iterator<Item = &Object> {
+        self.namespaces.values().flat_map(move |slot| slot.stored.objects(kind))
+    }
+
+    pub fn hpas(&self) -> impl Iterator<Item = &Hpa> {
+        self.objects(Kind::Hpa).filter_map(Object::hpa)
+    }
+
+    fn change(&mut self, namespace: &str, change: impl FnOnce(&mut Slot)) {
+        let Some(slot) = self.namespaces.get_mut(namespace) else { return };
+        change(slot);
+        if slot.stored.is_empty() && slot.expected.is_empty() {
+            self.namespaces.remove(namespace);
+        }
+    }
+
+    fn expire(&mut self) {
+        let now = Instant::now();
+        while self.expiries.len() > MAX_EXPECTED || self.expiries.front().is_some_and(|(due, ..)| *due <= now) {
+            if let Some((_, namespace, key)) = self.expiries.pop_front() {
+                self.change(&namespace, |slot| slot.expected.remove(&key));
+            }
+        }
+    }
+}

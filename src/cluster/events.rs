@@ -1,0 +1,127 @@
+//! Events on HPAs: sent off the request path, merged, and limited in rate.
+
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use k8s_openapi::jiff::Timestamp;
+use parking_lot::Mutex;
+use serde_json::json;
+
+use super::{
+    Api,
+    api::{collection_path, escape},
+};
+use crate::model::{Hpa, Kind, Text};
+
+/// One Event is rewritten at most this often, and the first time at once.
+const MERGE_WINDOW: Duration = Duration::from_secs(30);
+/// The pause between any two writes.
+const PACE: Duration = Duration::from_millis(100);
+/// The API server drops an Event an hour after its last write.
+const FORGET_AFTER: Duration = Duration::from_secs(3600);
+const MAX_SERIES: usize = 2_000;
+const MAX_MESSAGE: usize = 1_024;
+
+/// What an Event is about. Those with the same HPA and reason merge into one, with a count.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Event {
+    namespace: Text,
+    hpa: Text,
+    uid: Text,
+    reason: &'static str,
+}
+
+impl Event {
+    pub fn on(namespace: &str, hpa: &Hpa, reason: &'static str) -> Self {
+        Self { namespace: namespace.into(), hpa: hpa.meta.name.clone(), uid: hpa.uid.clone(), reason }
+    }
+}
+
+#[derive(Clone)]
+struct Series {
+    message: String,
+    count: u32,
+    first: Timestamp,
+    unsent: bool,
+    due: Instant,
+}
+
+#[derive(Default)]
+pub struct Events {
+    series: Mutex<HashMap<Event, Series>>,
+}
+
+impl Events {
+    /// Never waits. When the table is full, the series that has been quiet longest makes room.
+    pub fn record(&self, event: Event, message: &str) {
+        let mut all = self.series.lock();
+        if all.len() >= MAX_SERIES && !all.contains_key(&event) {
+            let sent = all.iter().filter(|(_, series)| !series.unsent);
+            let Some(quietest) = sent.min_by_key(|(_, series)| series.due).map(|(event, _)| event.clone()) else {
+                return;
+            };
+            all.remove(&quietest);
+        }
+        let new =
+            || Series { message: String::new(), count: 0, first: Timestamp::now(), unsent: true, due: Instant::now() };
+        let series = all.entry(event).or_insert_with(new);
+        series.message = message[..message.floor_char_boundary(MAX_MESSAGE)].into();
+        series.count = series.count.saturating_add(1);
+        series.unsent = true;
+    }
+
+    /// Runs for good.
+    pub async fn send(&self, api: &Api) {
+        loop {
+            let Some((event, series)) = self.take_due() else {
+                tokio::time::sleep(PACE * 5).await;
+                continue;
+            };
+            if let Ok(Err(failure)) = tokio::time::timeout(MERGE_WINDOW, write(api, &event, &series)).await {
+                tracing::warn!(
+                    namespace = event.namespace.as_str(),
+                    error = failure.message,
+                    "could not write an Event"
+                );
+            }
+            tokio::time::sleep(PACE).await;
+        }
+    }
+
+    fn take_due(&self) -> Option<(Event, Series)> {
+        let (mut all, now) = (self.series.lock(), Instant::now());
+        all.retain(|_, series| series.unsent || series.due + FORGET_AFTER > now);
+        let due = all.iter_mut().filter(|(_, series)| series.unsent && series.due <= now);
+        let (event, series) = due.min_by_key(|(_, series)| series.due)?;
+        (series.unsent, series.due) = (false, now + MERGE_WINDOW);
+        Some((event.clone(), series.clone()))
+    }
+}
+
+/// The name is the same on every replica, so they all write one Event.
+async fn write(api: &Api, event: &Event, series: &Series) -> Result<bytes::Bytes, super::Failure> {
+    let Event { namespace, hpa, uid, reason } = event;
+    let name = format!(
+        "{}.scaleguard-{}",
+        hpa[..hpa.floor_char_boundary(200)].trim_end_matches(['.', '-']),
+        reason.to_lowercase()
+    );
+    let object = json!({
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {"name": name},
+        "involvedObject": {
+            "apiVersion": Kind::Hpa.api_version(), "kind": Kind::Hpa.name(), "namespace": namespace, "name": hpa, "uid": uid,
+        },
+        "type": "Warning",
+        "reason": reason,
+        "message": series.message,
+        "count": series.count,
+        "firstTimestamp": format!("{:.0}", series.first),
+        "lastTimestamp": format!("{:.0}", Timestamp::now()),
+        "source": {"component": "scaleguard"},
+    });
+    api.apply(&format!("{}/{}", collection_path("v1", namespace, "events"), escape(&name)), &object).await
+}

@@ -1,0 +1,138 @@
+//! Keeps one kind in the cache: list, watch, and list again when the watch cannot resume.
+
+use std::{sync::Arc, time::Duration};
+
+use http::Method;
+use http_body_util::BodyExt;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::{sync::oneshot, time::timeout};
+
+use super::{Api, Cache, Failure, Listing, listing::read_or_skip};
+use crate::{
+    model::{Key, Kind, Text},
+    telemetry::METRICS,
+};
+
+/// Every kind that a rule reads but pods, which are too many to keep.
+pub const WATCHED: [Kind; 15] = [
+    Kind::Hpa,
+    Kind::Deployment,
+    Kind::StatefulSet,
+    Kind::ReplicaSet,
+    Kind::ReplicationController,
+    Kind::DaemonSet,
+    Kind::Job,
+    Kind::CronJob,
+    Kind::LimitRange,
+    Kind::Namespace,
+    Kind::Quota,
+    Kind::Budget,
+    Kind::Claim,
+    Kind::Vpa,
+    Kind::ApiService,
+];
+
+const FIRST_RETRY: Duration = Duration::from_millis(200);
+const LAST_RETRY: Duration = Duration::from_secs(5);
+/// The server sends a bookmark every minute, so a longer silence means a dead connection.
+const SILENCE: Duration = Duration::from_secs(90);
+
+/// Runs for good. `ready` fires after the first list, or once a kind that only advice needs turns
+/// out to be forbidden.
+pub async fn watch(api: Api, cache: Arc<Cache>, kind: Kind, ready: oneshot::Sender<()>) {
+    let healthy = METRICS.watch_healthy.get_or_create_owned(&[("kind", kind.name())]);
+    let only_for_advice = matches!(kind, Kind::Quota | Kind::Budget | Kind::Claim | Kind::Vpa | Kind::ApiService);
+    let mut ready = Some(ready);
+    let mut announce = || ready.take().map(|ready| ready.send(()));
+    let (mut version, mut retry) = (None, FIRST_RETRY);
+    loop {
+        let step = match &mut version {
+            None => cache.list(&api, kind, &Listing::of(kind, ""), || ()).await.map(|listed| version = Some(listed)),
+            Some(version) => follow(&api, &cache, kind, version, || _ = healthy.set(1)).await,
+        };
+        let Err(failure) = step else {
+            announce();
+            retry = FIRST_RETRY;
+            continue;
+        };
+        if failure.code.is_some_and(|code| code != 429) {
+            version = None;
+        }
+        let not_installed = kind == Kind::Vpa && failure.is_not_found();
+        if not_installed || (only_for_advice && failure.is_forbidden()) {
+            cache.retain(kind, |_, _| false);
+            cache.set_listed(kind, not_installed);
+            announce();
+        }
+        if !not_installed && failure.code != Some(410) {
+            tracing::warn!(kind = kind.name(), error = failure.message, "watch failed");
+        }
+        healthy.set(not_installed.into());
+        tokio::time::sleep(retry).await;
+        retry = (retry * 2).min(LAST_RETRY);
+    }
+}
+
+/// Applies events until the server ends the watch, and keeps `version` at the last one.
+async fn follow(api: &Api, cache: &Cache, kind: Kind, version: &mut String, on_open: impl Fn()) -> Result<(), Failure> {
+    let request =
+        Listing::of(kind, "").with("watch", true).with("allowWatchBookmarks", true).with("resourceVersion", &version);
+    let opened = timeout(SILENCE, api.open(Method::GET, request.url(), "", Vec::new())).await;
+    let mut body = opened.map_err(Failure::unanswered)??.into_body();
+    on_open();
+    let mut line = Vec::new();
+    while let Ok(Some(frame)) = timeout(SILENCE, body.frame()).await {
+        for piece in frame?.into_data().unwrap_or_default().split_inclusive(|byte| *byte == b'\n') {
+            line.extend_from_slice(piece);
+            if piece.ends_with(b"\n") {
+                *version = apply(cache, kind, &std::mem::take(&mut line))?;
+            }
+        }
+    }
+    // A server that is shutting down ends every watch at once.
+    tokio::time::sleep(FIRST_RETRY).await;
+    Ok(())
+}
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    #[serde(rename = "type")]
+    change: Text,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+/// The head of an object, or the Status that ends a watch.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Head {
+    metadata: Identity,
+    code: Option<u16>,
+    message: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Identity {
+    name: Text,
+    namespace: Text,
+    resource_version: String,
+}
+
+/// Applies one event and returns its resource version.
+fn apply(cache: &Cache, kind: Kind, line: &[u8]) -> Result<String, Failure> {
+    let event: Event = serde_json::from_slice(line)?;
+    let Head { metadata, code, message } = serde_json::from_str(event.object.get())?;
+    let object = match event.change.as_str() {
+        "ERROR" => return Err(Failure { code, message }),
+        "BOOKMARK" => return Ok(metadata.resource_version),
+        "DELETED" => None,
+        _ => read_or_skip(kind, event.object.get()),
+    };
+    match object {
+        Some(object) => cache.apply(object),
+        None => cache.delete(&metadata.namespace, &Key::new(kind, &metadata.name)),
+    }
+    Ok(metadata.resource_version)
+}
