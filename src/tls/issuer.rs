@@ -1,0 +1,186 @@
+//! When and how to renew: a function of the Secret's contents and the time.
+//!
+//! A new CA joins the trust bundle first. The leaf moves to it only after the API server has had
+//! time to trust it, and the old CA leaves only when it expires, so no request meets a certificate
+//! that it does not trust.
+
+use anyhow::{Context, Result};
+use rcgen::{
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    PublicKeyData,
+};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use time::{Duration, OffsetDateTime};
+
+/// Covers clocks that differ between nodes.
+const BACKDATE: Duration = Duration::hours(1);
+const CA_LIFETIMES: u32 = 4;
+const PEM_END: &str = "-----END CERTIFICATE-----\n";
+
+/// The Secret's contents, in PEM.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Material {
+    /// Every CA to trust, the signing one first.
+    pub bundle: String,
+    pub ca_key: String,
+    pub leaf: String,
+    pub leaf_key: String,
+}
+
+pub struct Terms {
+    pub dns_name: String,
+    pub leaf_lifetime: Duration,
+    /// How long a new CA waits in the bundle before it signs.
+    pub settling: Duration,
+}
+
+struct Facts {
+    issued: OffsetDateTime,
+    expires: OffsetDateTime,
+    subject: String,
+    issuer: String,
+    public_key: Vec<u8>,
+    dns_names: Vec<String>,
+}
+
+impl Facts {
+    /// Reads the first certificate in `pem`.
+    fn of(pem: &str) -> Option<Self> {
+        let der = CertificateDer::from_pem_slice(pem.as_bytes()).ok()?;
+        let (_, certificate) = x509_parser::parse_x509_certificate(&der).ok()?;
+        let names =
+            certificate.subject_alternative_name().ok()?.into_iter().flat_map(|names| &names.value.general_names);
+        let dns_name = |name: &_| {
+            if let x509_parser::extensions::GeneralName::DNSName(name) = name { Some(name.to_string()) } else { None }
+        };
+        Some(Self {
+            issued: certificate.validity().not_before.to_datetime() + BACKDATE,
+            expires: certificate.validity().not_after.to_datetime(),
+            subject: certificate.subject().to_string(),
+            issuer: certificate.issuer().to_string(),
+            public_key: certificate.public_key().raw.to_vec(),
+            dns_names: names.filter_map(dns_name).collect(),
+        })
+    }
+
+    fn of_pair(pem: &str, key: &str) -> Option<Self> {
+        Self::of(pem)
+            .filter(|facts| KeyPair::from_pem(key).is_ok_and(|key| key.subject_public_key_info() == facts.public_key))
+    }
+
+    fn is_due(&self, now: OffsetDateTime) -> bool {
+        self.expires - now < (self.expires - self.issued) / 3
+    }
+}
+
+impl Material {
+    /// What the Secret should hold now. `published` says that the webhook configurations already
+    /// hold this bundle.
+    pub fn renewed(&self, terms: &Terms, now: OffsetDateTime, published: bool) -> Result<Self> {
+        let unexpired = |pem: &&str| Facts::of(pem).is_some_and(|ca| ca.expires > now);
+        let mut next =
+            Self { bundle: self.bundle.split_inclusive(PEM_END).filter(unexpired).collect(), ..self.clone() };
+        if Facts::of_pair(&next.bundle, &next.ca_key).is_none_or(|ca| ca.is_due(now)) {
+            next.add_ca(terms, now)?;
+        }
+        let ca = Facts::of(&next.bundle).context("the new CA does not parse")?;
+        let trusts =
+            |issuer: &str| next.bundle.split_inclusive(PEM_END).filter_map(Facts::of).any(|ca| ca.subject == issuer);
+        let usable =
+            |leaf: &Facts| leaf.expires > now && leaf.dns_names.contains(&terms.dns_name) && trusts(&leaf.issuer);
+        let replace = Facts::of_pair(&next.leaf, &next.leaf_key).filter(usable).is_none_or(|leaf| {
+            if leaf.issuer == ca.subject { leaf.is_due(now) } else { published && now - ca.issued >= terms.settling }
+        });
+        if replace {
+            next.issue_leaf(terms, now)?;
+        }
+        Ok(next)
+    }
+
+    fn add_ca(&mut self, terms: &Terms, now: OffsetDateTime) -> Result<()> {
+        let key = KeyPair::generate()?;
+        let name = format!("scaleguard CA {}", now.unix_timestamp_nanos());
+        let mut params = parameters(Vec::new(), name, now, terms.leaf_lifetime * CA_LIFETIMES)?;
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        self.bundle.insert_str(0, &params.self_signed(&key)?.pem());
+        self.ca_key = key.serialize_pem();
+        Ok(())
+    }
+
+    fn issue_leaf(&mut self, terms: &Terms, now: OffsetDateTime) -> Result<()> {
+        let key = KeyPair::generate()?;
+        let mut params = parameters(vec![terms.dns_name.clone()], "scaleguard".into(), now, terms.leaf_lifetime)?;
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        params.use_authority_key_identifier_extension = true;
+        let ca = Issuer::from_ca_cert_der(
+            &CertificateDer::from_pem_slice(self.bundle.as_bytes())?,
+            KeyPair::from_pem(&self.ca_key)?,
+        )?;
+        self.leaf = params.signed_by(&key, &ca)?.pem();
+        self.leaf_key = key.serialize_pem();
+        Ok(())
+    }
+}
+
+fn parameters(
+    dns_names: Vec<String>,
+    name: String,
+    now: OffsetDateTime,
+    lifetime: Duration,
+) -> Result<CertificateParams> {
+    let mut params = CertificateParams::new(dns_names)?;
+    params.distinguished_name.push(DnType::CommonName, name);
+    (params.not_before, params.not_after) = (now - BACKDATE, now + lifetime);
+    Ok(params)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn terms() -> Terms {
+        Terms { dns_name: "guard.ns.svc".into(), leaf_lifetime: Duration::days(90), settling: Duration::minutes(1) }
+    }
+
+    fn day(number: i64) -> OffsetDateTime {
+        OffsetDateTime::UNIX_EPOCH + Duration::days(20_000 + number)
+    }
+
+    fn authorities(material: &Material) -> Vec<String> {
+        material.bundle.split_inclusive(PEM_END).map(|pem| Facts::of(pem).unwrap().subject).collect()
+    }
+
+    #[test]
+    fn over_years_every_leaf_is_valid_and_was_trusted_before_it_was_served() {
+        let mut held = Material::default().renewed(&terms(), day(0), false).unwrap();
+        let mut issuers = std::collections::BTreeSet::new();
+        for today in (1..1000).step_by(3).map(day) {
+            let next = held.renewed(&terms(), today, true).unwrap();
+            let leaf = Facts::of(&next.leaf).unwrap();
+            assert!(leaf.expires - today > Duration::days(20));
+            assert!(authorities(&held).contains(&leaf.issuer));
+            assert!(authorities(&next).contains(&Facts::of(&held.leaf).unwrap().issuer));
+            assert!(authorities(&next).len() <= 2);
+            issuers.insert(leaf.issuer);
+            held = next;
+        }
+        assert_eq!(issuers.len(), 5);
+    }
+
+    #[test]
+    fn a_fresh_secret_stays_as_it_is() {
+        let held = Material::default().renewed(&terms(), day(0), false).unwrap();
+        assert_eq!(held.renewed(&terms(), day(59), true).unwrap(), held);
+    }
+
+    #[test]
+    fn the_leaf_waits_for_a_new_ca_to_be_published() {
+        let held = Material::default().renewed(&terms(), day(0), false).unwrap();
+        let lost_key = Material { ca_key: "garbage".into(), ..held.clone() }.renewed(&terms(), day(1), true).unwrap();
+        assert_eq!((authorities(&lost_key).len(), &lost_key.leaf), (2, &held.leaf));
+        assert_eq!(lost_key.renewed(&terms(), day(2), false).unwrap().leaf, held.leaf);
+        assert_ne!(lost_key.renewed(&terms(), day(2), true).unwrap().leaf, held.leaf);
+    }
+}
