@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{check, policy::Config, report, rules};
+use crate::{check, policy::Config, report, rules, serve};
 
 /// Repairs or refuses HorizontalPodAutoscalers that can never scale
 #[derive(Parser)]
@@ -24,6 +24,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the admission webhook
+    Serve(serve::Arguments),
     /// Check manifests in files, with no cluster
     Check(check::Arguments),
     /// Print what a rule finds, why it matters and how to fix it
@@ -60,6 +62,7 @@ pub fn main() -> ExitCode {
 fn run(Cli { command, config }: Cli) -> Result<Outcome> {
     let mut out = io::BufWriter::new(io::stdout());
     match command {
+        Command::Serve(arguments) => serve::run(&arguments, Config::load(config.as_deref())?)?,
         Command::Check(arguments) => {
             let passed = check::run(&arguments, &Config::load(config.as_deref())?)?;
             return Ok(if passed { Outcome::Clean } else { Outcome::Errors });

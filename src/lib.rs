@@ -5,8 +5,14 @@
 
 pub mod cli;
 
-pub mod check;
+pub mod serve;
 
+pub mod check;
+pub mod webhook;
+
+pub mod tls;
+
+pub mod cluster;
 pub mod report;
 
 pub mod policy;
@@ -14,3 +20,4 @@ pub mod policy;
 pub mod rules;
 
 pub mod model;
+pub mod telemetry;

@@ -53,7 +53,8 @@ pub fn check_pod(view: &View, hpa: &Hpa, pod: &Object) -> Vec<Finding> {
     let Some(source) = scaler.source(pod) else { return Vec::new() };
     let findings = utilization_metrics(hpa).filter_map(|metric| {
         let gap = gap_in(&scaler, &source, metric)?;
-        Some(wording::finding(&scaler, &source, metric, &gap).certain_if(!hpa.meta.deleting))
+        let finding = wording::finding(&scaler, &source, metric, &gap).certain_if(!hpa.meta.deleting);
+        Some(Finding { related: source.maker.clone(), ..finding })
     });
     findings.collect()
 }

@@ -1,0 +1,47 @@
+//! The flags of `scaleguard serve`.
+
+use std::{num::ParseIntError, path::PathBuf, time::Duration};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Where to serve /mutate and /validate; :PORT means every address
+    #[arg(long, value_name = "ADDR", default_value = ":10250")]
+    pub listen: String,
+    /// Where to serve /readyz, /livez and /metrics, in plain HTTP
+    #[arg(long, value_name = "ADDR", default_value = ":8080")]
+    pub health_listen: String,
+    /// Serve this PEM certificate [default: issue one into the Secret NAME-tls]
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+    /// The certificate's PEM key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+    /// The name of the Service and of both webhook configurations
+    #[arg(long, default_value = "scaleguard")]
+    pub name: String,
+    /// The replicas' headless Service, so that dry runs reach one of them
+    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',', action = clap::ArgAction::Set)]
+    pub peers: Vec<String>,
+    /// Only diagnose failing HPAs, and publish Events and metrics
+    #[arg(long)]
+    pub no_webhooks: bool,
+    /// How often to diagnose failing HPAs
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
+    pub diagnose_every: Duration,
+    /// The form of the log on standard error
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
+    /// The life of an issued certificate: 90 days, and shorter in tests
+    #[arg(long, hide = true, default_value = "7776000", value_parser = seconds)]
+    pub cert_lifetime: Duration,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+fn seconds(text: &str) -> Result<Duration, ParseIntError> {
+    text.parse().map(|seconds: std::num::NonZeroU32| Duration::from_secs(seconds.get().into()))
+}

@@ -1,0 +1,96 @@
+//! Request bodies: how large, how slow, and how many bytes of them at once.
+
+use std::time::Duration;
+
+use axum::{
+    body::Body,
+    response::{IntoResponse, Response},
+};
+use bytes::Bytes;
+use http::StatusCode;
+use http_body_util::BodyExt;
+use hyper::body::Body as _;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::telemetry::METRICS;
+
+/// The API server takes objects of 3 MiB, and a review holds the old one and the new.
+const MAX_BODY: usize = 7 << 20;
+const BODY_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Large bodies have a budget of their own, so that they cannot crowd out ordinary reviews.
+const LARGE: usize = 128 << 10;
+static SMALL_BUDGET: Semaphore = Semaphore::const_new(16 << 20);
+static LARGE_BUDGET: Semaphore = Semaphore::const_new(3 * MAX_BODY);
+
+/// A request that gets an HTTP error instead of a review.
+pub struct Rejection {
+    status: StatusCode,
+    reason: &'static str,
+    message: String,
+}
+
+impl Rejection {
+    pub fn malformed(message: String) -> Self {
+        Self { status: StatusCode::BAD_REQUEST, reason: "malformed", message }
+    }
+
+    fn too_large() -> Self {
+        Self {
+            status: StatusCode::PAYLOAD_TOO_LARGE,
+            reason: "too-large",
+            message: "the body is larger than 7 MiB".into(),
+        }
+    }
+
+    fn busy() -> Self {
+        Self { status: StatusCode::SERVICE_UNAVAILABLE, reason: "busy", message: "too many bytes in flight".into() }
+    }
+
+    fn slow() -> Self {
+        Self { status: StatusCode::REQUEST_TIMEOUT, reason: "slow", message: "the body took more than 5 s".into() }
+    }
+}
+
+impl IntoResponse for Rejection {
+    fn into_response(self) -> Response {
+        METRICS.rejected_requests.get_or_create(&[("reason", self.reason)]).inc();
+        (self.status, self.message + "\n").into_response()
+    }
+}
+
+/// A body, which counts against the budget until it is dropped.
+pub struct Received {
+    pub bytes: Bytes,
+    _share: SemaphorePermit<'static>,
+}
+
+pub async fn receive(body: Body) -> Result<Received, Rejection> {
+    tokio::time::timeout(BODY_TIMEOUT, collect(body)).await.map_err(|_| Rejection::slow())?
+}
+
+async fn collect(mut body: Body) -> Result<Received, Rejection> {
+    let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    let mut share = reserve(declared)?;
+    let mut bytes = Vec::with_capacity(declared);
+    while let Some(frame) = body.frame().await {
+        let frame = frame.map_err(|error| Rejection::malformed(format!("the body broke off: {error}")))?;
+        let chunk = frame.into_data().unwrap_or_default();
+        let length = bytes.len() + chunk.len();
+        if length > share.num_permits() {
+            // A chunked body declares no length.
+            drop(share);
+            share = reserve(length)?;
+        }
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(Received { bytes: bytes.into(), _share: share })
+}
+
+fn reserve(length: usize) -> Result<SemaphorePermit<'static>, Rejection> {
+    if length > MAX_BODY {
+        return Err(Rejection::too_large());
+    }
+    let budget = if length > LARGE { &LARGE_BUDGET } else { &SMALL_BUDGET };
+    budget.try_acquire_many(length as u32).map_err(|_| Rejection::busy())
+}

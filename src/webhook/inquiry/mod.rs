@@ -1,0 +1,165 @@
+//! Finding out what one write would do: the findings with it, against the findings without it.
+//!
+//! This file judges from what is known. `reads` and `observe` add to what is known.
+
+mod observe;
+mod reads;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use tokio::time::Instant;
+
+use super::{Webhook, review::Review};
+use crate::{
+    cluster::{Blueprint, Failure, Live},
+    model::{Hpa, Key, Object, Pod},
+    policy::{Verdict, Write},
+    rules::{self, Finding, Inventory, Origin, View, missing_requests},
+};
+
+/// More HPAs than this on one workload's pods add nothing to a verdict but time.
+const MAX_HPAS: usize = 20;
+
+pub struct Inquiry<'a> {
+    webhook: &'a Webhook,
+    review: &'a Review<'a>,
+    live: Live<'a>,
+    pub object: Object,
+    /// The layers over the cache, lowest first.
+    lists: Vec<Inventory>,
+    fresh: Inventory,
+    remembered: Option<Arc<Inventory>>,
+    observed: Inventory,
+    /// The top layer is one of these two: the written object as it was, or as it would be.
+    before: Inventory,
+    after: Inventory,
+    blueprints: BTreeMap<Key, Blueprint>,
+    new_template: bool,
+    /// `None` until the retained revisions have been read.
+    rollback: Option<bool>,
+    /// The first read that failed. Nothing is refused after one.
+    pub failure: Option<Failure>,
+}
+
+pub struct Judged {
+    pub finding: Finding,
+    pub verdict: Verdict,
+    pub repairable: bool,
+}
+
+impl<'a> Inquiry<'a> {
+    pub fn new(webhook: &'a Webhook, review: &'a Review<'a>, object: &Object, deadline: Instant) -> Self {
+        let request = &review.request;
+        let mut inquiry = Self {
+            webhook,
+            review,
+            live: Live { api: &webhook.api, discovery: &webhook.discovery, namespace: &request.namespace, deadline },
+            object: object.clone(),
+            lists: Vec::new(),
+            fresh: Inventory::default(),
+            remembered: request.dry_run.then(|| webhook.dry_runs.recall(request, &webhook.cache)).flatten(),
+            observed: Inventory::default(),
+            before: Inventory::default(),
+            after: Inventory::default(),
+            blueprints: BTreeMap::new(),
+            new_template: false,
+            rollback: None,
+            failure: None,
+        };
+        if let Some(pod) = object.pod()
+            && let Some(maker) = pod.workload()
+            && let Some(spec) =
+                inquiry.look(|view| Some(pod.spec.clone().marking_injected(&view.workload(&maker)?.template.spec)))
+        {
+            inquiry.object = Pod { spec, ..pod.clone() }.into();
+        }
+        inquiry.before.set(object.key(), request.old.clone());
+        inquiry.after.insert(inquiry.object.clone());
+        inquiry
+    }
+
+    /// Whether the write changes anything that a rule reads. If not, it needs no API call.
+    pub fn changes_spec(&self) -> bool {
+        match (&self.object, &self.review.request.old) {
+            (Object::Hpa(new), Some(Object::Hpa(old))) => !new.same_spec(old),
+            // The model sees only a part of the template. The generation stands for the rest.
+            (Object::Workload(new), Some(Object::Workload(old))) => {
+                (new.generation, &new.template, new.replicas) != (old.generation, &old.template, old.replicas)
+            }
+            _ => true,
+        }
+    }
+
+    /// Looks at the namespace as it would be after the write.
+    pub fn look<T>(&self, look: impl FnOnce(&View) -> T) -> T {
+        self.look_at_both(|_, after| look(after))
+    }
+
+    fn look_at_both<T>(&self, look: impl FnOnce(&View, &View) -> T) -> T {
+        let cache = self.webhook.cache.read();
+        let layers = self.lists.iter().chain([&self.fresh]).chain(self.remembered.as_deref()).chain([&self.observed]);
+        let view = layers.fold(cache.view(Origin::Admission, self.live.namespace), View::with);
+        look(&view.clone().with(&self.before), &view.with(&self.after))
+    }
+
+    /// The HPAs whose findings the write can change.
+    fn affected<'v>(&self, view: &View<'v>) -> Vec<&'v Hpa> {
+        let (key, mut seen) = (self.object.key(), BTreeSet::new());
+        let itself = view.get(&key).found().and_then(Object::hpa);
+        let all = itself.into_iter().chain(view.hpas_targeting(key)).chain(view.hpas_counting(&self.object));
+        all.filter(|hpa| seen.insert(&hpa.meta.name)).take(MAX_HPAS).collect()
+    }
+
+    pub fn judge(&self) -> Vec<Judged> {
+        let write = Write {
+            object: &self.object,
+            old: self.review.request.old.as_ref(),
+            new_template: self.new_template,
+            rollback: self.rollback == Some(true),
+            batch_dry_run: self.review.is_batch_dry_run(),
+        };
+        let config = &self.webhook.config;
+        self.look_at_both(|before, after| {
+            let mut judged = Vec::<Judged>::new();
+            for hpa in self.affected(after) {
+                let (earlier, findings) = self.findings(before, after, hpa);
+                for finding in findings {
+                    let verdict = write.verdict(config, after, &finding, &earlier);
+                    // Two HPAs that overlap each report the other.
+                    let mirrors = |other: &Judged| {
+                        other.finding.rule == finding.rule
+                            && other.verdict >= verdict
+                            && (other.finding.related.as_ref(), finding.related.as_ref())
+                                == (Some(&finding.subject), Some(&other.finding.subject))
+                    };
+                    if verdict != Verdict::Silent && !judged.iter().any(mirrors) {
+                        judged.push(Judged { repairable: write.may_repair(config, after, &finding), finding, verdict });
+                    }
+                }
+            }
+            judged
+        })
+    }
+
+    /// One HPA's findings before the write, and those after it that are this write's concern.
+    fn findings(&self, before: &View, after: &View, hpa: &Hpa) -> (Vec<Finding>, Vec<Finding>) {
+        if self.object.pod().is_some() {
+            return (Vec::new(), missing_requests::check_pod(before, hpa, &self.object));
+        }
+        let key = self.object.key();
+        let mut findings = rules::check(after, hpa);
+        let old = before.get(&hpa.key()).found().and_then(Object::hpa).filter(|_| !findings.is_empty());
+        let earlier = old.map(|old| rules::check(before, old)).unwrap_or_default();
+        // With no reads to go on, the controller's word is the sign that a webhook adds the requests.
+        let seen_to_work = !self.changes_spec() && old.is_some_and(|old| old.status.is_working());
+        findings.retain(|finding| {
+            let is_new = !earlier.iter().any(|old| old.same_fault(finding));
+            let takes_part = hpa.target == key || finding.parties().any(|party| party == key);
+            (is_new || takes_part) && !(seen_to_work && finding.rule == &missing_requests::RULE)
+        });
+        (earlier, findings)
+    }
+}

@@ -1,0 +1,115 @@
+//! What other webhooks make of a template: seen by a probe, or else in the pods that run.
+
+use futures::future::join_all;
+
+use super::Inquiry;
+use crate::{
+    cluster::{Blueprint, Failure},
+    model::{Key, Object, Pod, PodSpec, Workload},
+    rules::{Action, Autoscaler, missing_requests},
+};
+
+/// How many workloads are probed before any refusal calls for it: the target, and a few strays.
+const MAX_PROBES: usize = 4;
+
+impl Inquiry<'_> {
+    /// For an HPA write: the pods under its selector, and what their templates become.
+    pub(super) async fn observe_counted_pods(&mut self, exact: bool) {
+        let Some(hpa) = self.object.hpa() else { return };
+        let counted = self.look(|view| {
+            let scaler = Autoscaler::new(view, hpa);
+            let workloads = scaler.counted.iter().filter_map(|source| source.object.workload()).map(Workload::key);
+            Some((scaler.selector()?.clone(), workloads.take(MAX_PROBES).collect::<Vec<_>>()))
+        });
+        let Some((selector, mut workloads)) = counted else { return };
+        if hpa.resource_metrics().next().is_none() {
+            workloads.clear();
+        }
+        let live = self.live;
+        let (pods, _) = futures::join!(live.pods(&selector, exact), self.observe_others(workloads));
+        // Without leave to list pods, the templates still give a verdict.
+        let pods =
+            self.note(pods.or_else(|failure| if failure.is_forbidden() { Ok(Vec::new()) } else { Err(failure) }));
+        let pods = pods.into_iter().flatten();
+        if exact { pods.for_each(|pod| self.fresh.insert(pod)) } else { self.lists.insert(0, pods.collect()) }
+    }
+
+    /// For a workload write: what its new template becomes and, if that has a fault, its old one.
+    pub(super) async fn observe_written_template(&mut self) {
+        let (new, old) = (self.review.blueprint(), self.review.old_blueprint());
+        self.new_template = new.as_ref().zip(old.as_ref()).is_some_and(|(new, old)| !new.same_template(old));
+        let Some(workload) = self.object.workload() else { return };
+        let observed = self.observe(workload, new).await;
+        let Some(observed) = self.note(observed) else { return };
+        self.after.insert(observed.into());
+        if let Some(workload) = self.review.request.old.as_ref().and_then(Object::workload)
+            && !self.judge().is_empty()
+        {
+            let observed = self.observe(workload, old).await;
+            self.note(observed).into_iter().for_each(|observed| self.before.insert(observed.into()));
+        }
+    }
+
+    /// Observes the stored or remembered workloads among `keys`. Returns whether any was new.
+    pub(super) async fn observe_others(&mut self, mut keys: Vec<Key>) -> bool {
+        keys.retain(|key| key.kind.is_workload() && *key != self.object.key() && self.observed.get(key).is_none());
+        keys.dedup();
+        let stored = self.fetch(keys.clone()).await;
+        self.keep(stored);
+        let workloads: Vec<_> = self.look(|view| keys.iter().filter_map(|key| view.workload(key).cloned()).collect());
+        let observations = join_all(workloads.iter().map(|workload| {
+            let remembered = self
+                .remembered
+                .as_ref()
+                .and_then(|_| self.webhook.dry_runs.blueprint(&self.review.request, &workload.key()));
+            self.observe(workload, remembered.or_else(|| self.blueprints.get(&workload.key()).cloned()))
+        }));
+        for observed in observations.await {
+            self.note(observed).into_iter().for_each(|observed| self.observed.insert(observed.into()));
+        }
+        !workloads.is_empty()
+    }
+
+    /// The workload with `observed` filled in, as far as anything shows it.
+    async fn observe(&self, workload: &Workload, blueprint: Option<Blueprint>) -> Result<Workload, Failure> {
+        let probed = match blueprint.as_ref().filter(|_| self.webhook.config.probe) {
+            Some(blueprint) => self.live.probe(&workload.meta.name, blueprint).await?,
+            None => None,
+        };
+        let (mut observed, observed_is_dated) = match probed {
+            Some(pod) => (Some(pod.marking_injected(&workload.template.spec)), false),
+            None => self.carry_gains(workload, blueprint).await?,
+        };
+        if self.webhook.config.rule_action(&missing_requests::RULE) == Action::Repair {
+            // The pod hook will fill these in.
+            let injected =
+                observed.iter_mut().flat_map(|spec| &mut spec.containers).filter(|container| container.injected);
+            injected.for_each(|container| container.resources.requests.fill(&self.webhook.config.requests));
+        }
+        Ok(Workload { observed: observed.map(Box::new), observed_is_dated, ..workload.clone() })
+    }
+
+    /// The template plus what the newest pod gained over its own, and whether that pod's template
+    /// is a different one.
+    async fn carry_gains(
+        &self,
+        workload: &Workload,
+        blueprint: Option<Blueprint>,
+    ) -> Result<(Option<PodSpec>, bool), Failure> {
+        let is_written = workload.key() == self.object.key();
+        let stored =
+            if is_written { self.review.request.old.as_ref().and_then(Object::workload) } else { Some(workload) };
+        let Some(stored) = stored else { return Ok((None, false)) };
+        let pods = self.live.pods(&stored.selector, true).await?;
+        let own = pods.iter().filter_map(Object::pod).filter(|pod| pod.workload() == Some(stored.key()));
+        let Some(pod) = own.max_by_key(|pod: &&Pod| (pod.is_live(), &pod.created)) else { return Ok((None, false)) };
+        let revisions = self.live.revisions(stored).await?;
+        let (made_from, is_dated) = match revisions.iter().find(|revision| pod.is_of_revision(&revision.name)) {
+            Some(revision) => {
+                (&revision.template, blueprint.and_then(|wanted| wanted.digest()) != Some(revision.digest))
+            }
+            None => (&stored.template, true),
+        };
+        Ok((Some(workload.template.spec.with_gains(&pod.spec, &made_from.spec)), is_dated))
+    }
+}

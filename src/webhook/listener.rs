@@ -1,0 +1,125 @@
+//! Connections: how many, how slow, how idle, and how they end.
+
+use std::{
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use axum::Router;
+use http::{HeaderValue, Request, header};
+use hyper::{
+    body::Incoming,
+    server::conn::http1,
+    service::{Service, service_fn},
+};
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpListener,
+    sync::{Semaphore, watch},
+    time::{sleep, timeout},
+};
+use tokio_rustls::TlsAcceptor;
+
+use crate::telemetry::METRICS;
+
+const MAX_CONNECTIONS: u32 = 2_048;
+/// For the TLS handshake, and again for the head of the first request.
+const FIRST_REQUEST: Duration = Duration::from_secs(5);
+/// Longer than the API server's own 90 s, so that it is the one to close an idle connection.
+const IDLE: Duration = Duration::from_secs(120);
+const READ_BUFFER: usize = 16 << 10;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lifecycle {
+    Serving,
+    /// Still answering, while the Service stops sending connections here.
+    Draining,
+    Stopped,
+}
+
+/// The address at which a request arrived.
+#[derive(Clone, Copy)]
+pub(super) struct Arrival(pub SocketAddr);
+
+/// Serves until the lifecycle stops and the running requests have been answered.
+pub async fn listen(
+    socket: TcpListener,
+    tls: Option<TlsAcceptor>,
+    router: Router,
+    mut lifecycle: watch::Receiver<Lifecycle>,
+) {
+    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
+    loop {
+        let accepted = tokio::select! {
+            accepted = socket.accept() => accepted.and_then(|(stream, _)| Ok((Arrival(stream.local_addr()?), stream))),
+            () = stopped(&mut lifecycle) => break,
+        };
+        let (Ok((arrival, stream)), Ok(place)) = (accepted, places.clone().try_acquire_owned()) else {
+            METRICS.rejected_requests.get_or_create(&[("reason", "connections")]).inc();
+            // Out of file descriptors, accept fails at once, again and again.
+            sleep(Duration::from_millis(1)).await;
+            continue;
+        };
+        _ = stream.set_nodelay(true);
+        let (tls, router, lifecycle) = (tls.clone(), router.clone(), lifecycle.clone());
+        tokio::spawn(async move {
+            match tls {
+                None => Box::pin(converse(stream, arrival, router, lifecycle)).await,
+                Some(tls) => {
+                    if let Ok(Ok(stream)) = timeout(FIRST_REQUEST, tls.accept(stream)).await {
+                        Box::pin(converse(stream, arrival, router, lifecycle)).await;
+                    }
+                }
+            }
+            drop(place);
+        });
+    }
+    drop(socket);
+    _ = timeout(FIRST_REQUEST, places.acquire_many(MAX_CONNECTIONS)).await;
+}
+
+async fn stopped(lifecycle: &mut watch::Receiver<Lifecycle>) {
+    _ = lifecycle.wait_for(|state| *state == Lifecycle::Stopped).await;
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    arrival: Arrival,
+    router: Router,
+    lifecycle: watch::Receiver<Lifecycle>,
+) {
+    let (router, has_spoken, mut until) = (TowerToHyperService::new(router), AtomicBool::new(false), lifecycle.clone());
+    let service = service_fn(|mut request: Request<Incoming>| {
+        has_spoken.store(true, Ordering::Relaxed);
+        request.extensions_mut().insert(arrival);
+        let (response, serving) = (router.call(request), *lifecycle.borrow() == Lifecycle::Serving);
+        async move {
+            response.await.map(|mut response| {
+                if !serving {
+                    // Moves a kept-alive client to another replica between two requests.
+                    response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+                }
+                response
+            })
+        }
+    });
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(READ_BUFFER);
+    let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
+    if timeout(FIRST_REQUEST, &mut connection).await.is_ok() || !has_spoken.load(Ordering::Relaxed) {
+        return;
+    }
+    tokio::select! {
+        _ = &mut connection => return,
+        () = stopped(&mut until) => connection.as_mut().graceful_shutdown(),
+    }
+    _ = connection.await;
+}

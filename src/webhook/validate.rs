@@ -1,0 +1,107 @@
+//! `/validate`: admit, warn or refuse.
+
+use tokio::time::Instant;
+
+use super::{
+    Webhook,
+    answer::{Answer, warning},
+    inquiry::{Inquiry, Judged},
+    review::Review,
+};
+use crate::{
+    cluster::Event,
+    model::Object,
+    policy::Verdict,
+    rules::{Finding, Origin},
+    telemetry::METRICS,
+};
+
+/// Whether the review needs more than a yes. Nearly every pod ends here, on the cache alone.
+pub fn may_object(webhook: &Webhook, review: &Review, object: &Object) -> bool {
+    let request = &review.request;
+    match object {
+        _ if object.meta().deleting => false,
+        Object::Pod(pod) if pod.spec.plainly_has_requests() => false,
+        Object::Pod(pod) if request.dry_run => !pod.is_probe,
+        Object::Pod(_) => {
+            webhook.cache.read().view(Origin::Admission, &request.namespace).hpas_counting(object).next().is_some()
+        }
+        Object::Workload(workload) => !workload.is_stood_for_by_owner(),
+        Object::Hpa(_) => true,
+        // The other kinds are sent only to be remembered.
+        _ => request.dry_run,
+    }
+}
+
+pub async fn validate(webhook: &Webhook, review: &Review<'_>, object: &Object, deadline: Instant) -> Answer {
+    let request = &review.request;
+    let (answer, changes_spec) = match object {
+        Object::Hpa(_) | Object::Workload(_) | Object::Pod(_) => {
+            let mut inquiry = Inquiry::new(webhook, review, object, deadline);
+            let judged = inquiry.conclude().await;
+            (pronounce(webhook, review, &inquiry, &judged), inquiry.changes_spec())
+        }
+        _ => (Answer::default(), true),
+    };
+    if answer.outcome() == "refused" {
+        return answer;
+    }
+    if request.dry_run {
+        let bytes = review.json().map_or(0, str::len);
+        webhook.dry_runs.remember(request, object, review.blueprint(), bytes);
+    } else if object.pod().is_none() {
+        webhook.dry_runs.forget(request, &object.key());
+        if changes_spec && review.size() < MAX_EXPECTED_BYTES {
+            webhook.cache.expect(&request.namespace, object.clone());
+        }
+    }
+    answer
+}
+
+/// A larger review leaves the cache to its watch, which bounds what unstored objects can occupy.
+const MAX_EXPECTED_BYTES: usize = 64 << 10;
+
+fn pronounce(webhook: &Webhook, review: &Review, inquiry: &Inquiry, judged: &[Judged]) -> Answer {
+    let (request, key) = (&review.request, inquiry.object.key());
+    let (mut answer, mut faults) = (Answer::default(), Vec::new());
+    for Judged { finding, verdict, .. } in judged {
+        let outcome = match verdict {
+            Verdict::Refuse if inquiry.failure.is_none() => "refused",
+            Verdict::Refuse => "unconfirmed",
+            Verdict::WouldRefuse => "would-refuse",
+            _ => "warned",
+        };
+        answer.annotate(outcome, finding.rule);
+        METRICS.findings.get_or_create(&[("rule", finding.rule.id), ("outcome", outcome)]).inc();
+        if *verdict == Verdict::WouldRefuse {
+            METRICS.would_refuse.get_or_create(&[("rule", finding.rule.id)]).inc();
+        }
+        if outcome == "refused" { faults.push(finding) } else { answer.warn(&warning(finding)) }
+    }
+    let stopped: Vec<_> =
+        judged.iter().filter(|one| one.verdict >= Verdict::WouldRefuse).map(|one| &one.finding).collect();
+    if !faults.is_empty() {
+        answer.refuse(&key, &faults, webhook.config.allow_ignore_annotation);
+        review.log("refused", &faults);
+    } else if let (Some(failure), Some(first)) = (&inquiry.failure, stopped.first()) {
+        METRICS.unconfirmed.inc();
+        answer.warn(&format!(
+            "scaleguard {}: run scaleguard audit; this was admitted unconfirmed, as a read failed: {failure}",
+            first.rule.id
+        ));
+        review.log("admitted unconfirmed", &stopped);
+    } else if !stopped.is_empty() {
+        review.log("would refuse", &stopped);
+    }
+    // Controllers discard warnings, so what they let in is told as an Event.
+    if faults.is_empty() && !request.dry_run && inquiry.object.meta().owner.is_some() {
+        let is_fault = |finding: &&Finding| finding.rule.default.denies();
+        for finding in judged.iter().map(|one| &one.finding).filter(is_fault) {
+            let on_hpa = inquiry.look(|view| {
+                Some(Event::on(&request.namespace, view.get(&finding.hpa_key()).found()?.hpa()?, "AdmittedWithFault"))
+            });
+            on_hpa.into_iter().for_each(|event| webhook.events.record(event, &warning(finding)));
+        }
+    }
+    answer
+}
