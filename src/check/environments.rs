@@ -10,8 +10,8 @@ use std::{
 };
 
 use crate::{
-    model::{Key, Kind, Object},
-    rules::Inventory,
+    model::{Key, Kind, KindSet, Object},
+    rules::{Inventory, Origin, View},
 };
 
 /// The most copies of a target that one HPA is judged against.
@@ -49,8 +49,8 @@ impl Placed<'_> {
 struct Environment<'a> {
     parent: Option<usize>,
     namespaces: BTreeMap<&'a str, Inventory>,
-    /// The first namespace that has a LimitRange.
-    limited: Option<&'a str>,
+    /// Some LimitRange names its namespace.
+    has_limited_namespace: bool,
 }
 
 /// Objects are known by their positions in `placed`, which is in the order of their paths.
@@ -76,9 +76,7 @@ impl<'a> Environments<'a> {
         for (item, &environment) in placed.iter().zip(&all.environment_of) {
             let environment = &mut all.environments[environment];
             environment.namespaces.entry(item.namespace()).or_default().insert(item.object.clone());
-            if item.key.kind == Kind::LimitRange && !item.namespace().is_empty() {
-                environment.limited.get_or_insert(item.namespace());
-            }
+            environment.has_limited_namespace |= item.key.kind == Kind::LimitRange && !item.namespace().is_empty();
         }
         all
     }
@@ -146,8 +144,8 @@ impl<'a> Environments<'a> {
         &copies[start..copies.partition_point(|&copy| copy < member || is_near(copy))]
     }
 
-    /// What these objects see in a namespace, as the layers of a view from the bottom up.
-    pub fn layers(&self, members: impl Iterator<Item = usize>, namespace: &'a str) -> Vec<&Inventory> {
+    /// What these objects see in a namespace.
+    pub fn view(&self, members: impl Iterator<Item = usize>, namespace: &'a str) -> View<'_> {
         let lineage = |member: usize| {
             std::iter::successors(Some(self.environment_of[member]), |&inner| self.environments[inner].parent)
         };
@@ -155,11 +153,22 @@ impl<'a> Environments<'a> {
         visible.sort_unstable();
         visible.dedup();
         let visible = || visible.iter().map(|&environment| &self.environments[environment]);
-        // With no namespace of their own they may be bound for one that supplies requests.
-        let limited = || visible().rev().find_map(|environment| environment.limited);
-        let named = Some(namespace).filter(|namespace| !namespace.is_empty()).or_else(limited);
+        let mut listed: KindSet = Kind::all().filter(|kind| *kind != Kind::ApiService).collect();
+        let mut named = Some(namespace).filter(|name| !name.is_empty());
+        if named.is_none() {
+            // They are taken to be bound for the one namespace that the files name. Among several,
+            // nobody can tell whether a LimitRange will supply their requests.
+            let names = visible().flat_map(|environment| environment.namespaces.keys().copied());
+            let mut names = names.filter(|name| !name.is_empty());
+            named = names.next().filter(|first| names.all(|name| name == *first));
+            if named.is_none() && visible().any(|environment| environment.has_limited_namespace) {
+                listed.remove(Kind::LimitRange);
+            }
+        }
         let namespaces = [""].into_iter().chain(named);
-        namespaces.flat_map(|name| visible().filter_map(move |environment| environment.namespaces.get(name))).collect()
+        let layers =
+            namespaces.flat_map(|name| visible().filter_map(move |environment| environment.namespaces.get(name)));
+        layers.fold(View::new(Origin::Files, namespace, listed), View::with)
     }
 }
 

@@ -115,9 +115,7 @@ impl<'a> Judge<'a> {
         let mut namespaces = pair().map(|member| self.placed[member].namespace());
         let namespace = namespaces.find(|name| !name.is_empty()).unwrap_or_default();
         let top: Inventory = pair().map(|member| self.placed[member].object.clone()).collect();
-        let listed = Kind::all().filter(|kind| *kind != Kind::ApiService).collect();
-        let layers = self.environments.layers(pair(), namespace);
-        let view = layers.into_iter().fold(View::new(Origin::Files, namespace, listed), View::with).with(&top);
+        let view = self.environments.view(pair(), namespace).with(&top);
 
         let position = |key: &Key| self.position_of.get(&ptr::from_ref(view.get(key).found()?.meta())).copied();
         // Without a namespace to go by, a third object in another folder may be bound for elsewhere.

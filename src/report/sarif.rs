@@ -58,9 +58,9 @@ fn notification(notice: &Notice) -> Value {
     })
 }
 
-/// In a message, square brackets would start a link.
+/// A name from a file must not become a link.
 fn message(text: &str) -> Value {
-    json!({"text": text.replace('[', r"\[").replace(']', r"\]")})
+    json!({"text": text.replace("](", r"\](")})
 }
 
 fn physical(file: &str, at: Option<&Location>) -> Value {

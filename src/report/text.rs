@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
 
 use super::{Entry, Location, Notice, NoticeKind, printable};
 use crate::policy::Severity;
@@ -13,7 +13,7 @@ pub fn write(out: &mut impl Write, entries: &[Entry], styled: bool) -> io::Resul
         let title = level.primary_title(printable(&finding.problem)).id(finding.rule.id);
         let paste = finding.paste.iter().flat_map(|paste| paste.lines());
         let help = paste.fold(printable(&finding.fix), |help, line| format!("{help}\n  {}", printable(line)));
-        let group = title.elements(location.as_ref().map(snippet)).element(Level::HELP.message(help));
+        let group = title.elements(location.iter().flat_map(source)).element(Level::HELP.message(help));
         render(out, group, styled)
     })
 }
@@ -25,13 +25,18 @@ pub fn write_notices(out: &mut impl Write, notices: &[Notice], styled: bool) -> 
             Some(_) => printable(&notice.message),
             None => printable(&format!("{}: {}", notice.file, notice.message)),
         };
-        render(out, level.primary_title(title).elements(notice.location.as_ref().map(snippet)), styled)
+        render(out, level.primary_title(title).elements(notice.location.iter().flat_map(source)), styled)
     })
 }
 
-fn snippet(at: &Location) -> Snippet<'_, annotate_snippets::Annotation<'_>> {
-    let source = Snippet::source(&at.excerpt).line_start(at.line).path(printable(&at.file));
-    source.annotation(AnnotationKind::Primary.span(at.marked.clone()))
+fn source(at: &Location) -> Vec<Element<'_>> {
+    let snippet =
+        Snippet::source(&at.excerpt).line_start(at.line).annotation(AnnotationKind::Primary.span(at.marked.clone()));
+    if at.excerpt[..at.marked.start].chars().count() + 1 == at.column {
+        return vec![snippet.path(printable(&at.file)).into()];
+    }
+    // The renderer would count the column from where the line was cut.
+    vec![Origin::path(printable(&at.file)).line(at.line).char_column(at.column).into(), snippet.into()]
 }
 
 fn render(out: &mut impl Write, group: Group, styled: bool) -> io::Result<()> {

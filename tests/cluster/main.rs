@@ -6,6 +6,7 @@ mod harness;
 mod bad_input;
 mod certificates;
 mod chart;
+mod check;
 mod harness_itself;
 mod install;
 mod match_conditions;

@@ -228,9 +228,10 @@ impl<'a> Editor<'a> {
     /// One level of indentation, as the document has it.
     fn step(&self) -> String {
         let nested = self.root.entries().iter().map(|entry| &*entry.value);
-        let mut blocks = nested.filter(|node| !node.flow && matches!(node.content, Content::Map(_)));
-        let block_step = || Some(" ".repeat(blocks.next()?.span.column.checked_sub(self.root.span.column)? as usize));
-        let step = self.indent(self.root).filter(|_| self.root.flow).or_else(block_step);
+        let blocks = nested.filter(|node| !node.flow && matches!(node.content, Content::Map(_)));
+        let narrowest = blocks.map(|block| block.span.column.saturating_sub(self.root.span.column)).min();
+        let step =
+            if self.root.flow { self.indent(self.root) } else { narrowest.map(|width| " ".repeat(width as usize)) };
         step.filter(|step| !step.is_empty()).unwrap_or_else(|| "  ".into())
     }
 

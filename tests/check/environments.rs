@@ -1,0 +1,71 @@
+//! Which objects are judged together.
+
+use crate::support::*;
+
+#[test]
+fn copies_in_environment_folders_are_judged_apart() {
+    let folder = Folder::with([
+        ("dev/app.yaml", app("{}")),
+        ("dev/limits.yaml", limit_range()),
+        ("prod/web.yaml", deployment("web", "{}")),
+        ("prod/hpa.yaml", hpa("web-prod", "web")),
+        ("staging/app.yaml", app(REQUESTS)),
+    ]);
+    assert_eq!(folder.findings(), ["error missing-requests prod/web.yaml"]);
+}
+
+#[test]
+fn environments_may_be_files_in_one_folder() {
+    let by_memory =
+        "  metrics: [{type: Resource, resource: {name: memory, target: {type: Utilization, averageUtilization: 5}}}]";
+    let folder = Folder::with([
+        ("hpa-dev.yaml", hpa("web", "web")),
+        ("hpa-prod.yaml", hpa("web", "web") + by_memory),
+        ("web-dev.yaml", deployment("web", REQUESTS)),
+        ("web-prod.yaml", deployment("web", "{requests: {memory: 1Gi}}")),
+    ]);
+    assert_eq!(folder.findings(), NONE);
+}
+
+#[test]
+fn what_lies_outside_the_environments_is_shared() {
+    let folder = Folder::with([
+        ("common/hpa.yaml", hpa("web", "web")),
+        ("dev/web.yaml", deployment("web", "{}")),
+        ("prod/web.yaml", deployment("web", "{}")),
+    ]);
+    assert_eq!(folder.findings(), ["error missing-requests dev/web.yaml", "error missing-requests prod/web.yaml"]);
+    folder.write("policy/limits.yaml", limit_range());
+    assert_eq!(folder.findings(), NONE);
+}
+
+#[test]
+fn copies_of_an_hpa_report_their_shared_target_once() {
+    let folder = Folder::with([
+        ("base/web.yaml", deployment("web", "{}")),
+        ("dev/hpa.yaml", hpa("web", "web")),
+        ("prod/hpa.yaml", hpa("web", "web")),
+    ]);
+    assert_eq!(folder.findings(), ["error missing-requests base/web.yaml"]);
+}
+
+#[test]
+fn a_rival_in_another_folder_is_certain_only_in_a_named_namespace() {
+    let files = [("a/app.yaml", app(REQUESTS)), ("b/hpa.yaml", hpa("other", "web"))];
+    let named = Folder::with(files.iter().map(|(name, text)| (*name, in_namespace("shop", text))));
+    assert_eq!(named.findings(), ["error overlapping-hpas a/app.yaml", "error overlapping-hpas b/hpa.yaml"]);
+    assert_eq!(Folder::with(files).findings()[0], "warning overlapping-hpas a/app.yaml");
+}
+
+#[test]
+fn an_object_without_a_namespace_pairs_with_one_in_any() {
+    let (web, hpa) = (deployment("web", "{}"), hpa("web", "web"));
+    let found = |text: String| check_file(text).findings(&["severity", "rule", "namespace"]);
+    assert_eq!(found(in_namespace("a", &web) + &hpa), ["error missing-requests a"]);
+    assert_eq!(found(web.clone() + &in_namespace("a", &hpa)), ["error missing-requests a"]);
+    assert_eq!(found(in_namespace("a", &web) + &in_namespace("b", &hpa)), ["warning target-missing b"]);
+
+    let limited = app("{}") + &in_namespace("a", &limit_range());
+    assert_eq!(findings(&limited), NONE);
+    assert_eq!(findings(limited + &in_namespace("b", &deployment("db", "{}"))), ["warning missing-requests"]);
+}
