@@ -1,6 +1,6 @@
 //! The Kubernetes objects in the files, with the faults that show in one object's own text.
 
-use std::sync::Arc;
+use std::{panic::resume_unwind, sync::Arc, thread};
 
 use serde::de::DeserializeSeed;
 
@@ -16,6 +16,9 @@ use crate::{
     report::{Notice, NoticeKind},
     rules::{Finding, invalid_hpa, removed_api},
 };
+
+/// Fewer documents than this are not worth a thread.
+const MIN_SHARE: usize = 200;
 
 /// One object in a file. It keeps no tree: only a document with a finding is parsed again.
 pub struct Manifest {
@@ -35,29 +38,35 @@ pub struct Manifest {
 
 /// Reads every document that can be read, and leaves a notice of each that cannot.
 pub fn read_all(sources: &[Source], forms: &[Form], notices: &mut Vec<Notice>) -> Vec<Manifest> {
-    let mut manifests = Vec::new();
-    for (index, (source, &form)) in sources.iter().zip(forms).enumerate() {
-        if form == Form::Fragment || is_other_json(source) {
-            continue;
-        }
-        for document in yaml::documents(&source.text) {
-            let text = &source.text[document.bytes.clone()];
-            let mut reader = Reader { source: index, document: &document, text, form, manifests: &mut manifests };
+    let readable = (0..sources.len()).filter(|&at| forms[at] != Form::Fragment);
+    let cut = |at: usize| yaml::documents(&sources[at].text).into_iter().map(move |document| (at, document));
+    let documents: Vec<_> = readable.flat_map(cut).collect();
+    let read_share = |share: &[(usize, Document)]| {
+        let (mut manifests, mut notices) = (Vec::new(), Vec::new());
+        for &(source, ref document) in share {
+            let text = &sources[source].text[document.bytes.clone()];
+            let mut reader = Reader { source, document, text, form: forms[source], manifests: &mut manifests };
             let mut errors = Vec::new();
             match yaml::parse(text) {
                 Ok(root) => reader.visit(&root, Path::new(), None, &mut errors),
                 Err(error) => errors.push(error),
             }
-            notices.extend(errors.into_iter().filter_map(|error| notice(source, &document, error)));
+            notices.extend(errors.into_iter().filter_map(|error| notice(&sources[source], document, error)));
         }
-    }
+        (manifests, notices)
+    };
+    // Parsing is most of a run, so the cores share it.
+    let share = documents.len().div_ceil(thread::available_parallelism().map_or(1, usize::from)).max(MIN_SHARE);
+    let mut manifests = Vec::new();
+    thread::scope(|scope| {
+        let readers: Vec<_> = documents.chunks(share).map(|share| scope.spawn(|| read_share(share))).collect();
+        for reader in readers {
+            let (read, unread) = reader.join().unwrap_or_else(|panic| resume_unwind(panic));
+            manifests.extend(read);
+            notices.extend(unread);
+        }
+    });
     manifests
-}
-
-/// Other tools' JSON is often large, and often has comments.
-fn is_other_json(source: &Source) -> bool {
-    let is_json = source.path.extension().is_some_and(|extension| extension == "json");
-    is_json && !source.text.contains("\"apiVersion\"") && !source.text.contains("\"kind\"")
 }
 
 fn notice(source: &Source, document: &Document, error: yaml::Error) -> Option<Notice> {

@@ -1,7 +1,7 @@
 //! Finding, reading and rewriting the files.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
     fmt::Display,
     fs::{self, File},
     io::{self, Read, Write},
@@ -55,7 +55,12 @@ pub fn read_all(paths: &[PathBuf], notices: &mut Vec<Notice>) -> Vec<Source> {
     }
     let read =
         |(path, given): (_, PathBuf)| Source::read(path, &given).map_err(|error| unreadable(&given, &error)).ok();
-    files.into_iter().filter_map(read).collect()
+    let named: HashSet<_> = paths.iter().map(|path| display(path)).collect();
+    files
+        .into_iter()
+        .filter_map(read)
+        .filter(|source| !source.is_other_json() || named.contains(&source.name))
+        .collect()
 }
 
 fn is_visible(entry: &DirEntry) -> bool {
@@ -86,9 +91,17 @@ impl Source {
         if input.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
             return Err(too_large());
         }
+        if bytes.is_empty() && given == Path::new(STANDARD_INPUT) {
+            return Err(io::Error::other("it is empty, as after a command that failed"));
+        }
         let encoding = Encoding::for_bom(&bytes).map_or(UTF_8, |(encoding, _)| encoding);
         let (text, lossy) = encoding.decode_without_bom_handling(&bytes);
         Ok(Self { name: display(given), path, text: text.into_owned(), encoding, lossy })
+    }
+
+    /// Other tools' JSON is often large, and often has comments.
+    fn is_other_json(&self) -> bool {
+        self.name.ends_with(".json") && !self.text.contains("\"apiVersion\"") && !self.text.contains("\"kind\"")
     }
 
     pub fn is_standard_input(&self) -> bool {

@@ -87,17 +87,20 @@ pub fn classify(sources: &[Source], notices: &mut Vec<Notice>) -> Vec<Form> {
     forms
 }
 
-/// Whether a fault on this line, or just before it, comes from a placeholder that a tool will fill in.
+/// Whether a fault here comes from a placeholder that a tool will fill in. A template's action
+/// upsets the parser anywhere on its line or on the next. A variable upsets only its own value.
 pub fn is_placeholder(document: &str, at: usize) -> bool {
-    let (before, after) = document.split_at(document.floor_char_boundary(at));
-    let mut earlier = before.rsplit(['\n', '\r']);
-    let line = [earlier.next().unwrap_or_default(), after.split(['\n', '\r']).next().unwrap_or_default()].concat();
-    let previous = earlier.map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
-    // The rest of a long line is other values, as in compact JSON.
-    let near = if line.len() > 200 { &after[..after.floor_char_boundary(8)] } else { &line };
-    let code = near.split(" #").next().unwrap_or_default();
-    ["{{", "{%", "<%", "${", "$("].iter().any(|opener| code.contains(opener))
-        || ["{{", "{%", "<%"].iter().any(|opener| previous.starts_with(opener))
+    let [start, at, end] = [at.saturating_sub(200), at, at + 200].map(|bound| document.floor_char_boundary(bound));
+    let line_start = document[start..at].rfind(['\n', '\r']).map_or(start, |found| start + found + 1);
+    let first_of = |from: usize, ends: &[&str]| {
+        ends.iter().fold(&document[from..end], |text, end| text.split(end).next().unwrap_or_default())
+    };
+    let line = first_of(line_start, &["\n", "\r", " #"]);
+    // Within braces the parser stops just past the dollar sign.
+    let value = first_of(at - usize::from(document[..at].ends_with('$')), &["\n", "\r", " ", ","]);
+    let previous = document[start..line_start].trim_end().rsplit(['\n', '\r']).next().unwrap_or_default().trim_start();
+    ["{{", "{%", "<%"].iter().any(|action| line.contains(action) || previous.starts_with(action))
+        || ["${", "$("].iter().any(|variable| value.contains(variable))
 }
 
 /// From the innermost outwards.

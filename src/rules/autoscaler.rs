@@ -35,7 +35,9 @@ impl<'a> Autoscaler<'a> {
             |other: &Workload| other.replicas > 0 && other.key() != hpa.target && !scaler.is_own_revision(other);
         let is_other = |object: &&Object| object.workload().is_some_and(adds_pods);
         let others = view.selected_by(selector).filter(is_other).take(MAX_WORKLOADS);
-        let pods = view.selected_by(selector).filter(|object| object.pod().is_some());
+        // Most views hold no pods, and the search for them would pass every workload that matches.
+        let has_pods = view.all(Kind::Pod).next().is_some();
+        let pods = view.selected_by(selector).take_while(|_| has_pods).filter(|object| object.pod().is_some());
         let sources = scaler.target.found().into_iter().chain(others).chain(pods);
         scaler.counted = sources.filter_map(|object| scaler.source(object)).collect();
         scaler

@@ -24,6 +24,15 @@ fn a_target_that_may_be_in_a_broken_document_is_not_called_missing() {
 }
 
 #[test]
+fn a_failed_render_or_a_named_file_of_garbage_does_not_pass() {
+    let folder = Folder::with([("app.json", "{ not json")]);
+    for (arguments, message) in [("-", "<stdin>: cannot read it: it is empty"), ("app.json", "app.json:1:")] {
+        let run = folder.check(arguments);
+        assert!(run.code == 2 && run.stderr.contains(message), "{}", run.stderr);
+    }
+}
+
+#[test]
 fn input_past_a_limit_is_refused() {
     let doubling: String = (1..60).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
     let chain: String = (1..300).map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1)).collect();

@@ -52,6 +52,7 @@ fn a_placeholder_is_no_fault() {
         ("maxReplicas: 5", "maxReplicas: {{ .Values.max }}"),
         ("  maxReplicas: 5", "  {{- with .Values.max }}\n  maxReplicas: 5\n  {{- end }}"),
         ("cpu: 100m", "cpu: $(CPU)"),
+        ("cpu: 100m", "cpu: ${CPU}"),
     ];
     for (value, placeholder) in placeholders {
         let run = check_file(app(REQUESTS).replace(value, placeholder)).readable();
@@ -61,6 +62,6 @@ fn a_placeholder_is_no_fault() {
             "{placeholder}"
         );
     }
-    let alert = "apiVersion: v1\nkind: ConfigMap\ndata:\n  alert: '{{ $labels.pod }}'\n  a: b: c\n";
+    let alert = "apiVersion: v1\nkind: ConfigMap\ndata:\n  alert: '{{ $labels.pod }}'\n  a: echo $(date) ${USER}: c\n";
     assert_eq!(check_file(alert).rows("notices", &["kind"]), ["broken"]);
 }

@@ -2,7 +2,7 @@
 
 mod metrics;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
@@ -119,26 +119,24 @@ fn move_to_v2(editor: &mut Editor, Subject { manifest, node, verdicts, .. }: &Su
 }
 
 fn add_requests(editor: &mut Editor, Subject { manifest, node, verdicts, config }: &Subject) -> Result<(), Unsafe> {
-    let mut lacking: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    // An uncertain gap may be filled by something else, and an owner would write its own version back.
-    let is_owned = manifest.object.as_ref().is_some_and(|object| object.meta().owner.is_some());
-    for finding in verdicts.iter().map(|verdict| &verdict.entry.finding).filter(|finding| finding.certain && !is_owned)
-    {
-        if let Place::Containers { names, resource } = &finding.place {
-            for path in names.iter().filter_map(|name| locate::container(node, finding.subject.kind, name)) {
-                lacking.entry(path).or_default().insert(resource);
-            }
+    let (mut lacking, mut has_doubt) = (BTreeMap::<_, Map<_, _>>::new(), false);
+    for finding in verdicts.iter().map(|verdict| &verdict.entry.finding) {
+        let Place::Containers { names, resource } = &finding.place else { continue };
+        let Some(amount) = config.requests.get(resource).map(ToString::to_string) else { continue };
+        has_doubt |= !finding.certain;
+        let containers = names.iter().filter_map(|name| locate::container(node, finding.subject.kind, name));
+        for container in containers.filter(|_| finding.certain) {
+            let amount = amount.parse::<i64>().map_or_else(|_| Value::from(&*amount), Value::from);
+            lacking.entry(container).or_default().insert(resource.to_string(), amount);
         }
     }
-    for (container, resources) in lacking {
-        let amount = |resource: &str| {
-            let text = config.requests.get(resource)?.to_string();
-            Some((resource.to_owned(), text.parse::<i64>().map_or(Value::String(text), Value::from)))
-        };
-        let requests: Map<_, _> = resources.into_iter().filter_map(|resource| amount(resource)).collect();
-        if !requests.is_empty() {
-            editor.merge(&yaml::join(&manifest.path, &container), &json!({"resources": {"requests": requests}}))?;
-        }
+    if lacking.is_empty() && has_doubt {
+        return Err("the request may come from elsewhere, or not be needed");
     }
-    Ok(())
+    if !lacking.is_empty() && manifest.object.as_ref().is_some_and(|object| object.meta().owner.is_some()) {
+        return Err("its controller would write its own version back");
+    }
+    lacking.into_iter().try_for_each(|(container, requests)| {
+        editor.merge(&yaml::join(&manifest.path, &container), &json!({"resources": {"requests": requests}}))
+    })
 }

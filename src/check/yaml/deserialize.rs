@@ -17,6 +17,12 @@ impl de::Error for Error {
     fn custom<T: std::fmt::Display>(message: T) -> Self {
         Self { message: message.to_string(), span: None }
     }
+
+    fn invalid_type(found: de::Unexpected, expected: &dyn de::Expected) -> Self {
+        let expected = expected.to_string();
+        let expected = if matches!(&*expected, "i32" | "i64") { "a whole number" } else { &expected };
+        Self::custom(format_args!("expected {expected}, found {found}"))
+    }
 }
 
 impl Node<'_> {

@@ -20,7 +20,8 @@ pub fn documents(text: &str) -> Vec<Document> {
     let document = |bounds: &[usize]| {
         let (body, end) = (&text[bounds[0]..bounds[1]], bounds[1]);
         let document = Document { bytes: end - body.trim_start_matches(BOM).len()..end, line };
-        line += body.matches('\n').count() + body.matches('\r').count() - body.matches("\r\n").count();
+        line += body.bytes().filter(|byte| *byte == b'\n').count();
+        line += body.match_indices('\r').filter(|(at, _)| !body[at + 1..].starts_with('\n')).count();
         document
     };
     starts.windows(2).map(document).collect()
