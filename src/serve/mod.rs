@@ -35,6 +35,10 @@ pub fn run(arguments: &Arguments, config: Config) -> Result<()> {
         LogFormat::Text => log.init(),
         LogFormat::Json => log.json().flatten_event(true).init(),
     }
+    // Some container runtimes start at 1,024 open files, which is fewer than the listeners accept.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!(%error, "could not raise the limit on open files");
+    }
     // Two threads answer tens of thousands of reviews a second. One a core would only cost memory.
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     runtime.block_on(serve(arguments, config))

@@ -10,7 +10,10 @@ use bytes::Bytes;
 use http::StatusCode;
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::{Instant, timeout_at},
+};
 
 use crate::telemetry::METRICS;
 
@@ -65,20 +68,27 @@ pub struct Received {
     _share: SemaphorePermit<'static>,
 }
 
-pub async fn receive(body: Body) -> Result<Received, Rejection> {
-    tokio::time::timeout(BODY_TIMEOUT, collect(body)).await.map_err(|_| Rejection::slow())?
+pub async fn receive(mut body: Body) -> Result<Received, Rejection> {
+    let deadline = Instant::now() + BODY_TIMEOUT;
+    let received = timeout_at(deadline, collect(&mut body)).await.map_err(|_| Rejection::slow())?;
+    if received.is_err() {
+        // Closing on unread bytes resets the connection, and the client would never see why it was refused.
+        tokio::spawn(timeout_at(deadline, async move { while let Some(Ok(_)) = body.frame().await {} }));
+    }
+    received
 }
 
-async fn collect(mut body: Body) -> Result<Received, Rejection> {
+async fn collect(body: &mut Body) -> Result<Received, Rejection> {
+    // A large body is charged at once, lest several get halfway and all fail. A small one is charged as it
+    // arrives, so that clients that announce one and stall cannot take the budget of ordinary reviews.
     let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-    let mut share = reserve(declared)?;
-    let mut bytes = Vec::with_capacity(declared);
+    let mut share = reserve(if declared > LARGE { declared } else { 0 })?;
+    let mut bytes = Vec::with_capacity(share.num_permits());
     while let Some(frame) = body.frame().await {
         let frame = frame.map_err(|error| Rejection::malformed(format!("the body broke off: {error}")))?;
         let chunk = frame.into_data().unwrap_or_default();
         let length = bytes.len() + chunk.len();
         if length > share.num_permits() {
-            // A chunked body declares no length.
             drop(share);
             share = reserve(length)?;
         }

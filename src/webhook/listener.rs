@@ -56,6 +56,8 @@ pub async fn listen(
     router: Router,
     mut lifecycle: watch::Receiver<Lifecycle>,
 ) {
+    // With the default queue of 128, part of a burst of connections waits a second for TCP to retry.
+    _ = socket2::SockRef::from(&socket).listen(MAX_CONNECTIONS as i32);
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
     loop {
         let accepted = tokio::select! {

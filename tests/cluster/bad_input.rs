@@ -1,9 +1,12 @@
 //! Whatever arrives at the webhook's port, good reviews are still answered, in bounded memory.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::sync::Arc;
+use std::time::Duration;
 
 use fastrand::Rng;
+use rustls::{ClientConnection, StreamOwned};
 use serde_json::{Value, json};
 
 use crate::harness::objects::*;
@@ -134,8 +137,9 @@ fn ten_thousand_corrupt_reviews_are_each_answered() {
             (200, answer) => {
                 answered += 1;
                 let answer: Value = serde_json::from_str(&answer).unwrap();
-                if let Ok(review) = serde_json::from_str::<Value>(&sent) {
-                    assert_eq!(answer["response"]["uid"], review["request"]["uid"], "for {sent}");
+                let review: Value = serde_json::from_str(&sent).unwrap_or_default();
+                if let Some(uid) = review["request"]["uid"].as_str() {
+                    assert_eq!(answer["response"]["uid"], uid, "for {sent}");
                 }
             }
             (400, cause) => assert!(!cause.is_empty()),
@@ -156,13 +160,20 @@ fn bodies_are_bounded_in_size_depth_and_total() {
     let nested = target.reviews[0].to_string().replacen(r#""containers":"#, &format!(r#""x":{deep},"containers":"#), 1);
     assert_eq!(target.post("validate", nested).unwrap().0, 200);
 
-    // Together, over twice the cap. One that is refused may find the connection closed before it reads the answer.
+    // Small entries cost more in memory than in JSON.
+    let requests: Value = (0..300).map(|name| (name.to_string(), "1")).collect();
+    let containers = vec![container("app", "").with("/resources/requests", requests); 2000];
+    let wide = target.reviews[0].clone().with("/request/object/spec/containers", containers);
+    assert_eq!(target.post("validate", wide.to_string()).unwrap().0, 200);
+
+    // Together, over twice the cap.
     let bodies = [target.padded(7 * MIB), target.padded(7 * MIB + 1)].map(bytes::Bytes::from);
     std::thread::scope(|scope| {
         for body in bodies.iter().cycle().take(80) {
             scope.spawn(|| {
                 let expected: &[u16] = if body.len() > 7 * MIB { &[413] } else { &[200, 503] };
-                assert!(target.post("validate", body.clone()).map_or(true, |(status, _)| expected.contains(&status)));
+                let (status, answer) = target.post("validate", body.clone()).unwrap();
+                assert!(expected.contains(&status), "{status}: {answer}");
             });
         }
     });
@@ -171,14 +182,27 @@ fn bodies_are_bounded_in_size_depth_and_total() {
 }
 
 #[test]
-fn a_thousand_silent_connections_keep_nobody_out() {
+fn a_thousand_silent_or_stalled_connections_keep_nobody_out() {
     let target = Target::start();
     rlimit::increase_nofile_limit(4096).unwrap();
-    let silent: Vec<_> = (0..1000).map(|_| TcpStream::connect(target.guard.service).unwrap()).collect();
-    for mut stream in silent.iter().step_by(2) {
-        // The start of a TLS record that never ends.
-        let _ = stream.write_all(&[0x16, 3, 1, 0x3f, 0xff]);
-    }
+    let tls = Arc::new(client_config(&target.guard.ca_bundle()));
+    let connect = || TcpStream::connect(target.guard.service).unwrap();
+    let stall_after = |sent: &str| {
+        let session = ClientConnection::new(tls.clone(), target.guard.dns_name().try_into().unwrap()).unwrap();
+        let mut stream = StreamOwned::new(session, connect());
+        stream.write_all(sent.as_bytes()).and_then(|()| stream.flush()).unwrap();
+        stream.sock
+    };
+    let head = "POST /validate HTTP/1.1\r\nHost: scaleguard\r\nContent-Length: 131072\r\n\r\n";
+
+    let mut idle: Vec<_> = (0..1000).map(|_| connect()).collect();
+    // 128 such bodies would fill the budget for ordinary reviews, if they counted before they arrived.
+    idle.extend(["", "POST /val", head].into_iter().cycle().take(450).map(stall_after));
     target.assert_unharmed();
-    target.guard.assert_working();
+    assert!(!target.guard.replica().metrics().0.contains(r#"reason="connections""#));
+
+    for mut stream in idle {
+        stream.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+        stream.read_to_end(&mut Vec::new()).expect("scaleguard should hang up");
+    }
 }

@@ -93,17 +93,3 @@ fn its_account_reaches_no_other_secret_or_webhook() {
         assert!(reply.status == 403 && reply.message().contains("cannot"), "{reply:?}");
     }
 }
-
-#[test]
-fn without_webhooks_it_still_reports_failing_hpas() {
-    // Not the shared cluster, where it would send Events about other tests' HPAs.
-    let cluster = Cluster::builder().start();
-    let values = json!({"webhooks": {"enabled": false}, "diagnoseEverySeconds": 2});
-    let guard = Scaleguard::builder(&cluster).values(values).start();
-    let ns = guard.namespace();
-    ns.create(&deployment("web", [container("app", "")])).quiet();
-    ns.create(&hpa("web", "Deployment", "web")).quiet();
-
-    let labels = [("hpa_namespace", ns.name.as_str()), ("rule", "missing-requests")];
-    eventually("the gauge", || guard.replica().metrics().sum("scaleguard_failing_hpas", &labels) == 1.0);
-}

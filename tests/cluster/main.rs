@@ -11,3 +11,4 @@ mod harness_itself;
 mod install;
 mod match_conditions;
 mod outages;
+mod telemetry;

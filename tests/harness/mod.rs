@@ -40,7 +40,7 @@ pub use http::Client;
 pub use kubelet::KUBELET_SKIPS;
 pub use load::{repeat_during, under_steady_applies};
 pub use namespace::Namespace;
-pub use pki::{Authority, Pair};
+pub use pki::{Authority, Pair, client_config};
 pub use poll::{eventually, eventually_within};
 pub use process::{Output, Process, Sandbox, free_address};
 pub use replica::{Metrics, Replica, invoked_as_scaleguard};

@@ -33,11 +33,11 @@ impl Sandbox {
     }
 
     /// Allocating past the cap fails. Unlike a cgroup's limit this needs no privilege, and counts untouched pages too.
+    /// Open files start at the soft limit that containerd gives.
     fn scaleguard_capped(&self, mebibytes: u64) -> Command {
+        let script = format!(r#"ulimit -d {} && ulimit -S -n 1024 && exec "$0" "$@""#, mebibytes * 1024);
         let mut command = self.command("sh");
-        command.args(["-c", &format!(r#"ulimit -d {} && exec "$0" "$@""#, mebibytes * 1024)]).arg(binary());
-        // Each thread's stack counts in full, so the cap must not depend on the number of cores.
-        command.env(INVOKED_AS_SCALEGUARD, "1").env("TOKIO_WORKER_THREADS", "2");
+        command.args(["-c", &script]).arg(binary()).env(INVOKED_AS_SCALEGUARD, "1");
         command
     }
 }
