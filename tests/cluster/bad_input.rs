@@ -103,12 +103,13 @@ fn mutate(value: &mut Value, rng: &mut Rng) {
     *value = rng.choice(junk.items()).unwrap().clone();
 }
 
+fn as_update(review: Value) -> Value {
+    let old = review["request"]["object"].clone();
+    review.with("/request/operation", "UPDATE").with("/request/oldObject", old)
+}
+
 fn corrupt(review: &Value, rng: &mut Rng) -> Vec<u8> {
-    let mut review = review.clone();
-    if rng.bool() {
-        let old = review["request"]["object"].clone();
-        review = review.with("/request/operation", "UPDATE").with("/request/oldObject", old);
-    }
+    let mut review = if rng.bool() { as_update(review.clone()) } else { review.clone() };
     review["request"]["dryRun"] = rng.bool().into();
     for _ in 0..rng.u8(1..4) {
         let part = rng.choice(["/request/object/spec", "/request/object/spec", "/request/object", "/request"]).unwrap();
@@ -155,16 +156,24 @@ fn bodies_are_bounded_in_size_depth_and_total() {
     let target = Target::start();
     assert_eq!(target.post("validate", target.padded(7 * MIB)).unwrap().0, 200);
 
-    let deep = "[".repeat(MIB) + &"]".repeat(MIB);
+    let deep = "[".repeat(100_000) + &"]".repeat(100_000);
     assert_eq!(target.post("validate", deep.clone()).unwrap().0, 400);
-    let nested = target.reviews[0].to_string().replacen(r#""containers":"#, &format!(r#""x":{deep},"containers":"#), 1);
-    assert_eq!(target.post("validate", nested).unwrap().0, 200);
+    for review in &target.reviews {
+        let nested = as_update(review.clone()).to_string().replace(r#""spec":{"#, &format!(r#""spec":{{"x":{deep},"#));
+        for hook in ["mutate", "validate"] {
+            assert_eq!(target.post(hook, nested.clone()).unwrap().0, 200);
+        }
+    }
 
     // Small entries cost more in memory than in JSON.
     let requests: Value = (0..300).map(|name| (name.to_string(), "1")).collect();
     let containers = vec![container("app", "").with("/resources/requests", requests); 2000];
-    let wide = target.reviews[0].clone().with("/request/object/spec/containers", containers);
-    assert_eq!(target.post("validate", wide.to_string()).unwrap().0, 200);
+    let wide = target.reviews[0].clone().with("/request/object/spec/containers", containers).to_string();
+    std::thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| assert_eq!(target.post("validate", wide.clone()).unwrap().0, 200));
+        }
+    });
 
     // Together, over twice the cap.
     let bodies = [target.padded(7 * MIB), target.padded(7 * MIB + 1)].map(bytes::Bytes::from);
