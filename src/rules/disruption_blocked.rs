@@ -17,6 +17,9 @@ which works at any size, or raise `minReplicas` above `minAvailable`.",
 
 fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
     let (hpa, Some(pods)) = (scaler.hpa, scaler.target_pods()) else { return };
+    if scaler.view.all(Kind::Budget).next().is_none() {
+        return;
+    }
     for budget in scaler.view.selecting(pods.object).filter_map(Object::budget) {
         let total =
             i64::from(hpa.min_replicas.max(1)) + budget.selector.as_ref().map_or(0, |all| other_pods(scaler, all));
