@@ -7,6 +7,7 @@ pub mod cli;
 
 pub mod serve;
 
+pub mod audit;
 pub mod check;
 pub mod webhook;
 

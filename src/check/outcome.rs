@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::{
     policy::Severity,
-    report::{Entry, Format, Notice, github, json, printable, sarif, text},
+    report::{Entry, Format, Notice, counted, github, json, printable, sarif, text},
 };
 
 pub struct Outcome {
@@ -58,8 +58,4 @@ impl Outcome {
 
 fn is_styled(stream: &impl IsTerminal) -> bool {
     stream.is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

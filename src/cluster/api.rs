@@ -1,11 +1,15 @@
 //! Calls to the API server that return bytes, for the model's small types to read.
 
-use std::{fmt, time::Duration};
+use std::{fmt, path::Path, sync::Arc, time::Duration};
 
-use anyhow::Context;
+use anyhow::anyhow;
 use bytes::Bytes;
 use http::{Method, Request, Response, header};
-use kube::{Client, Config, client::Body, config::KubeConfigOptions};
+use kube::{
+    Client, Config,
+    client::Body,
+    config::{KubeConfigOptions, Kubeconfig},
+};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::model::{Key, Kind};
@@ -13,6 +17,7 @@ use crate::model::{Key, Kind};
 #[derive(Clone)]
 pub struct Api {
     client: Client,
+    server: Arc<str>,
 }
 
 /// A call that did not succeed.
@@ -82,15 +87,21 @@ pub(super) fn object_path(namespace: &str, key: &Key) -> String {
 
 impl Api {
     /// Connects as kubectl would, or with the pod's service account.
-    pub async fn connect(context: Option<String>) -> anyhow::Result<Self> {
-        let mut config = match context {
-            None => Config::infer().await.context("no cluster to talk to")?,
-            context => Config::from_kubeconfig(&KubeConfigOptions { context, ..Default::default() }).await?,
+    pub async fn connect(kubeconfig: Option<&Path>, context: Option<String>) -> anyhow::Result<Self> {
+        let options = KubeConfigOptions { context, ..Default::default() };
+        let mut config = match kubeconfig {
+            Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+            None if options.context.is_some() => Config::from_kubeconfig(&options).await?,
+            None => Config::infer().await.map_err(|error| anyhow!("no cluster to talk to: {error}"))?,
         };
         // Callers have deadlines of their own, which the client's retries would outlast.
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(10));
-        Ok(Self { client: config.try_into()? })
+        Ok(Self { server: config.cluster_url.to_string().into(), client: config.try_into()? })
+    }
+
+    pub fn server(&self) -> &str {
+        &self.server
     }
 
     /// The namespace of the kubeconfig's context, or the pod's own.
@@ -104,6 +115,17 @@ impl Api {
 
     pub async fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {
         Ok(serde_json::from_slice(&self.get(path).await?)?)
+    }
+
+    /// Gets an object of the core group whose kind the model does not have.
+    pub async fn get_core<T: DeserializeOwned>(
+        &self,
+        resource: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Result<T, Failure> {
+        let path = format!("{}/{}", collection_path("v1", namespace, resource), escape(name));
+        tokio::time::timeout(Duration::from_secs(30), self.get_json(&path)).await.map_err(Failure::unanswered)?
     }
 
     pub async fn post(&self, path: &str, object: &impl Serialize) -> Result<Bytes, Failure> {

@@ -3,6 +3,7 @@
 use std::{
     collections::{HashMap, HashSet, VecDeque},
     hash::{BuildHasher, RandomState},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -41,6 +42,17 @@ struct Slot {
 impl Cache {
     pub fn read(&self) -> RwLockReadGuard<'_, State> {
         self.state.read()
+    }
+
+    /// The wanted HPAs, by namespace and name.
+    pub fn hpas(&self, wanted: impl Fn(&Hpa) -> bool) -> Vec<Arc<Hpa>> {
+        let pick = |object: &Object| match object {
+            Object::Hpa(hpa) if wanted(hpa) => Some(hpa.clone()),
+            _ => None,
+        };
+        let mut hpas: Vec<_> = self.read().objects(Kind::Hpa).filter_map(pick).collect();
+        hpas.sort_by(|a, b| (&a.meta.namespace, &a.meta.name).cmp(&(&b.meta.namespace, &b.meta.name)));
+        hpas
     }
 
     /// Stores an object, or forgets it if no rule has a use for it.

@@ -6,7 +6,11 @@ use bytes::Bytes;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
-use super::{Api, Failure, api::escape, path};
+use super::{
+    Api, Failure,
+    api::{collection_path, escape},
+    path,
+};
 use crate::model::{Kind, Object, Selector};
 
 const PAGE_SIZE: usize = 500;
@@ -41,6 +45,18 @@ impl Listing {
 
     pub fn of(kind: Kind, namespace: &str) -> Self {
         Self::at(&path(kind, namespace))
+    }
+
+    /// The objects of a kind that the cache may keep. Deployments' ReplicaSets outnumber all else,
+    /// so the server is asked to leave them out.
+    pub fn cached(kind: Kind, namespace: &str) -> Self {
+        let all = Self::of(kind, namespace);
+        if kind == Kind::ReplicaSet { all.with("labelSelector", "!pod-template-hash") } else { all }
+    }
+
+    /// A resource of the core group that the model does not have.
+    pub fn core(resource: &str, namespace: &str) -> Self {
+        Self::at(&collection_path("v1", namespace, resource))
     }
 
     pub fn with(self, parameter: &str, value: impl ToString) -> Self {

@@ -48,7 +48,9 @@ pub async fn watch(api: Api, cache: Arc<Cache>, kind: Kind, ready: oneshot::Send
     let (mut version, mut retry) = (None, FIRST_RETRY);
     loop {
         let step = match &mut version {
-            None => cache.list(&api, kind, &Listing::of(kind, ""), || ()).await.map(|listed| version = Some(listed)),
+            None => {
+                cache.list(&api, kind, &Listing::cached(kind, ""), || ()).await.map(|listed| version = Some(listed))
+            }
             Some(version) => follow(&api, &cache, kind, version, || _ = healthy.set(1)).await,
         };
         let Err(failure) = step else {
@@ -76,8 +78,10 @@ pub async fn watch(api: Api, cache: Arc<Cache>, kind: Kind, ready: oneshot::Send
 
 /// Applies events until the server ends the watch, and keeps `version` at the last one.
 async fn follow(api: &Api, cache: &Cache, kind: Kind, version: &mut String, on_open: impl Fn()) -> Result<(), Failure> {
-    let request =
-        Listing::of(kind, "").with("watch", true).with("allowWatchBookmarks", true).with("resourceVersion", &version);
+    let request = Listing::cached(kind, "")
+        .with("watch", true)
+        .with("allowWatchBookmarks", true)
+        .with("resourceVersion", &version);
     let opened = timeout(SILENCE, api.open(Method::GET, request.url(), "", Vec::new())).await;
     let mut body = opened.map_err(Failure::unanswered)??.into_body();
     on_open();

@@ -100,6 +100,8 @@ pub(super) struct Annotations {
     ignore: Text,
     #[serde(rename = "scaleguard/probe")]
     pub probe: Option<IgnoredAny>,
+    #[serde(rename = "kubernetes.io/limit-ranger")]
+    pub limit_ranger: Option<Box<str>>,
     #[serde(rename = "meta.helm.sh/release-name")]
     helm_release: Option<Text>,
     #[serde(rename = "argocd.argoproj.io/tracking-id")]

@@ -17,6 +17,8 @@ pub struct Pod {
     pub phase: Phase,
     pub stuck: Option<Box<Stuck>>,
     pub is_probe: bool,
+    /// LimitRanger's note of what it set: `…: cpu, memory request for container app; cpu limit for…`.
+    pub defaulted: Option<Box<str>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
@@ -36,6 +38,7 @@ pub struct Stuck {
     pub message: String,
     /// The ways out, where someone has worked them out.
     pub remedy: Option<String>,
+    pub paste: Option<String>,
 }
 
 impl Pod {
@@ -58,6 +61,27 @@ impl Pod {
             Some(hash) => revision.ends_with(hash.as_str()),
             None => self.meta.owner.as_ref().is_some_and(|owner| owner.name == revision),
         }
+    }
+
+    /// The spec less what LimitRanges gave it, which the next pod gets only while they last.
+    pub fn without_limit_range_defaults(&self) -> PodSpec {
+        let mut spec = self.spec.clone();
+        let notes = self.defaulted.as_deref().and_then(|note| note.split_once(": ")).map_or("", |(_, notes)| notes);
+        for (what, whom) in notes.split("; ").filter_map(|note| note.split_once(" for ")) {
+            let (name, (resources, side)) = (whom.rsplit(' ').next(), what.rsplit_once(' ').unwrap_or_default());
+            let Some(container) = spec.containers.iter_mut().find(|container| Some(container.name.as_str()) == name)
+            else {
+                continue;
+            };
+            let amounts =
+                if side == "request" { &mut container.resources.requests } else { &mut container.resources.limits };
+            *amounts = amounts
+                .iter()
+                .filter(|(resource, _)| resources.split(", ").all(|set| set != resource))
+                .cloned()
+                .collect();
+        }
+        spec
     }
 
     pub fn is_finished(&self) -> bool {
@@ -97,7 +121,7 @@ impl Status {
         let failing =
             waiting.find(|state| !matches!(state.reason.as_str(), "" | "ContainerCreating" | "PodInitializing"));
         let cause = failing.or(self.conditions.iter().find(|condition| condition.is("PodScheduled", false)))?;
-        Some(Stuck { reason: cause.reason.clone(), message: cause.message.to_string(), remedy: None })
+        Some(Stuck { reason: cause.reason.clone(), message: cause.message.to_string(), remedy: None, paste: None })
     }
 }
 
@@ -111,6 +135,7 @@ impl From<Manifest<PodSpec, Status>> for Pod {
             phase: status.phase,
             stuck: status.stuck().map(Box::new),
             is_probe: metadata.annotations.probe.is_some(),
+            defaulted: metadata.annotations.limit_ranger,
         }
     }
 }

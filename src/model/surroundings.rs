@@ -162,6 +162,10 @@ pub enum MetricsApi {
 }
 
 impl MetricsApi {
+    pub fn serving(group: &str) -> Option<Self> {
+        [Self::Resource, Self::Custom, Self::External].into_iter().find(|api| api.group() == group)
+    }
+
     pub fn group(self) -> &'static str {
         match self {
             Self::Resource => "metrics.k8s.io",
@@ -203,10 +207,9 @@ pub(super) struct ApiServiceStatus {
 
 impl From<Manifest<ApiServiceSpec, ApiServiceStatus>> for ApiService {
     fn from(Manifest { metadata, spec, status }: Manifest<ApiServiceSpec, ApiServiceStatus>) -> Self {
-        let apis = [MetricsApi::Resource, MetricsApi::Custom, MetricsApi::External];
         Self {
             meta: metadata.shrink(),
-            api: apis.into_iter().find(|api| api.group() == spec.group),
+            api: MetricsApi::serving(&spec.group),
             service: spec.service.map(|service| (service.namespace, service.name)),
             outage: status.conditions.into_iter().find(|condition| condition.is("Available", false)),
         }

@@ -1,5 +1,6 @@
 //! Output formats, one to a file.
 
+pub mod diagnosis;
 pub mod github;
 pub mod json;
 pub mod manual;
@@ -88,6 +89,10 @@ impl Notice {
     pub fn at(kind: NoticeKind, location: Location, message: String) -> Self {
         Self { kind, file: location.file.clone(), location: Some(location), message }
     }
+}
+
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// The text with control characters escaped, so that a name or a message from outside cannot

@@ -1,8 +1,8 @@
 use super::{
-    Action, Autoscaler, Finding, Origin, Rule, metrics_unavailable, missing_requests, overlapping_hpas, scaled_to_zero,
-    target_missing, target_not_scalable, target_reference, unknown_container, unsupported_resource,
+    Action, Autoscaler, Finding, Origin, Rule, missing_requests, overlapping_hpas, scaled_to_zero, target_missing,
+    target_not_scalable, target_reference, unknown_container, unsupported_resource,
 };
-use crate::model::{Condition, Metric};
+use crate::model::{Condition, Hpa, Metric};
 
 pub static RULE: Rule = Rule {
     id: "controller-condition",
@@ -28,7 +28,9 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
     }
     let name = &hpa.meta.name;
     let describe = scaler.kubectl(format_args!("describe {}", hpa.key().for_kubectl()));
-    if let Some(failure) = status.failure.as_deref().filter(|failure| !is_explained(scaler, failure, findings)) {
+    let is_explained = |failure: &Condition| findings.iter().any(|finding| explains(hpa, &failure.reason, finding));
+    let is_idle = status.is_disabled() && hpa.is_made_by_keda();
+    if let Some(failure) = status.failure.as_deref().filter(|failure| !is_idle && !is_explained(failure)) {
         let problem = format!("the controller says of HPA {name}: {}: {}", failure.reason, failure.message);
         let finding = scaler.finding(&RULE, problem, "read the HPA's events".into());
         findings.push(finding.detail(failure.reason.clone()).paste(describe.clone()));
@@ -45,24 +47,28 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
     }
 }
 
-fn is_explained(scaler: &Autoscaler, failure: &Condition, findings: &[Finding]) -> bool {
-    let causes: &[&Rule] = match failure.reason.as_str() {
-        "ScalingDisabled" if scaler.hpa.is_made_by_keda() => return true,
+/// Whether the finding is a cause of the HPA's failure, or else the only account of it.
+pub fn accounts_for_failure(hpa: &Hpa, finding: &Finding) -> bool {
+    let reason = hpa.status.failure.as_ref().map(|failure| failure.reason.as_str());
+    let reason = reason.or((!hpa.status.unread_metrics.is_empty()).then_some("FailedGetResourceMetric"));
+    reason.is_some_and(|reason| finding.rule == &RULE || explains(hpa, reason, finding))
+}
+
+fn explains(hpa: &Hpa, reason: &str, finding: &Finding) -> bool {
+    let causes: &[&Rule] = match reason {
         "ScalingDisabled" => &[&scaled_to_zero::RULE],
-        "FailedGetScale" if !scaler.hpa.reference.resolves() => &[&target_reference::RULE, &target_not_scalable::RULE],
+        "FailedGetScale" if !hpa.reference.resolves() => &[&target_reference::RULE, &target_not_scalable::RULE],
         "FailedGetScale" => &[&target_missing::RULE, &target_not_scalable::RULE],
         "InvalidSelector" => &[&target_not_scalable::RULE],
         "AmbiguousSelector" => &[&overlapping_hpas::RULE],
-        "FailedGetResourceMetric" | "FailedGetContainerResourceMetric" => &[
-            &metrics_unavailable::RULE,
-            &missing_requests::RULE,
-            &unknown_container::RULE,
-            &unsupported_resource::RULE,
-        ],
-        "FailedGetPodsMetric" | "FailedGetObjectMetric" | "FailedGetExternalMetric" => &[&metrics_unavailable::RULE],
+        "FailedGetResourceMetric" | "FailedGetContainerResourceMetric" => {
+            &[&missing_requests::RULE, &unknown_container::RULE, &unsupported_resource::RULE]
+        }
         _ => &[],
     };
-    findings.iter().any(|finding| causes.contains(&finding.rule))
+    // Such a finding is the metrics API's outage, or one of its pods.
+    let is_upstream = reason.ends_with("Metric") && finding.metrics_api().is_some();
+    is_upstream || causes.contains(&finding.rule)
 }
 
 fn metric_name(metric: &Metric) -> &str {

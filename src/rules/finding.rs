@@ -1,7 +1,7 @@
 //! What a rule reports.
 
 use super::Rule;
-use crate::model::{Hpa, Key, Kind, Text};
+use crate::model::{Hpa, Key, Kind, MetricsApi, Text};
 
 #[derive(Clone, Debug)]
 pub struct Finding {
@@ -91,6 +91,11 @@ impl Finding {
 
     pub fn paste(self, paste: String) -> Self {
         Self { paste: Some(paste), ..self }
+    }
+
+    /// The metrics API whose trouble this is, for a finding that every HPA that needs it shares.
+    pub fn metrics_api(&self) -> Option<MetricsApi> {
+        MetricsApi::serving(&self.detail)
     }
 
     pub fn hpa_key(&self) -> Key {

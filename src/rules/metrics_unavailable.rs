@@ -31,11 +31,10 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
         if services.iter().any(|service| service.outage.is_none()) {
             continue;
         }
-        let (name, group) = (&hpa.meta.name, api.group());
+        let group = api.group();
         let finding = match services.first().and_then(|service| Some((service, service.outage.as_ref()?))) {
             Some((service, outage)) => {
-                let problem =
-                    format!("HPA {name} needs {group}, which is down ({}: {})", outage.reason, outage.message);
+                let problem = format!("{group} is down ({}: {})", outage.reason, outage.message);
                 let paste = format!("kubectl describe apiservice {}", service.meta.name);
                 scaler
                     .finding(&RULE, problem, format!("bring back the server behind APIService {}", service.meta.name))
@@ -43,7 +42,7 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
             }
             None => {
                 let server = if api == MetricsApi::Resource { "metrics-server" } else { "a metrics adapter" };
-                let problem = format!("HPA {name} needs {group}, which this cluster does not serve");
+                let problem = format!("this cluster does not serve {group}, where the HPA's metric comes from");
                 scaler.finding(&RULE, problem, format!("install {server}"))
             }
         };

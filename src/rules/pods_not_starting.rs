@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::{Action, Autoscaler, Finding, Origin, Rule};
-use crate::model::{Pod, Stuck};
+use crate::model::{Object, Pod, Stuck};
 
 pub static RULE: Rule = Rule {
     id: "pods-not-starting",
@@ -22,7 +22,13 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
         return;
     }
     let target = &scaler.hpa.target;
-    if let Some(failure) = scaler.workload().and_then(|workload| workload.create_failure.as_deref()) {
+    // A custom target such as a Rollout makes its pods through ReplicaSets.
+    let selected = scaler.selector().into_iter().flat_map(|selector| scaler.view.selected_by(selector));
+    let owned = selected
+        .filter_map(Object::workload)
+        .filter(|set| set.meta.owner.as_ref().is_some_and(|owner| owner.key() == *target));
+    if let Some(failure) = scaler.workload().into_iter().chain(owned).find_map(|maker| maker.create_failure.as_deref())
+    {
         let problem = format!("{target} cannot create pods (FailedCreate: {failure})");
         let (fix, command) = match failure.contains("quota") {
             true => ("raise the quota, or lower the pods' requests", "describe resourcequota".into()),
@@ -40,23 +46,24 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
     }
     for (pod, stuck, count) in by_reason.into_values() {
         let others = if count > 1 { format!(", like {} more,", count - 1) } else { String::new() };
-        let problem = format!("{} of {target}{others} {}", pod.key(), symptom(stuck));
-        let paste = scaler.kubectl(format_args!("describe {}", pod.key().for_kubectl()));
-        findings.push(scaler.finding(&RULE, problem, remedy(stuck)).on(pod.key()).paste(paste));
+        let describe = scaler.kubectl(format_args!("describe {}", pod.key().for_kubectl()));
+        let finding = of_pod(pod, &format!("{} of {target}{others}", pod.key()), stuck, describe);
+        findings.push(Finding { hpa: scaler.hpa.meta.name.clone(), ..finding });
     }
 }
 
-/// What is wrong with a pod, to follow its name.
-pub fn symptom(Stuck { reason, message, .. }: &Stuck) -> String {
-    let state = match reason.as_str() {
+/// The finding on one pod, which `whose` names. `describe` is the command that shows its events.
+pub fn of_pod(pod: &Pod, whose: &str, stuck: &Stuck, describe: String) -> Finding {
+    let state = match stuck.reason.as_str() {
         "Unschedulable" | "SchedulingGated" => "is Pending",
         "ImagePullBackOff" | "ErrImagePull" | "InvalidImageName" => "cannot pull its image",
         _ => "does not start",
     };
-    format!("{state} ({reason}: {})", message.trim_end_matches('.'))
+    let problem = format!("{whose} {state} ({}): {}", stuck.reason, stuck.message.trim_end_matches('.'));
+    Finding::without_hpa(&RULE, pod.key(), problem, remedy(stuck)).paste(stuck.paste.clone().unwrap_or(describe))
 }
 
-pub fn remedy(stuck: &Stuck) -> String {
+fn remedy(stuck: &Stuck) -> String {
     let says = |words: &[&str]| words.iter().any(|word| stuck.message.to_lowercase().contains(word));
     let general = match stuck.reason.as_str() {
         "ImagePullBackOff" | "ErrImagePull" if says(&["toomanyrequests", "too many requests", "rate limit"]) => {

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod health;
+mod monitor;
 
 use std::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
@@ -18,7 +19,7 @@ use tokio::{
 };
 
 pub use self::arguments::Arguments;
-use self::{arguments::LogFormat, health::Readiness};
+use self::{arguments::LogFormat, health::Readiness, monitor::Monitor};
 use crate::{
     cluster::{self, Api, Cache, Discovery, Events},
     policy::Config,
@@ -46,7 +47,7 @@ pub fn run(arguments: &Arguments, config: Config) -> Result<()> {
 
 async fn serve(arguments: &Arguments, config: Config) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let (api, config) = (Api::connect(None).await?, Arc::new(config));
+    let (api, config) = (Api::connect(None, None).await?, Arc::new(config));
     let (cache, discovery, events) = (Arc::<Cache>::default(), Arc::<Discovery>::default(), Arc::<Events>::default());
     let (lifecycle, stage) = watch::channel(Lifecycle::Serving);
     // Background tasks run for good, so one that ends has failed. Servers end when told to.
@@ -87,10 +88,12 @@ async fn serve(arguments: &Arguments, config: Config) -> Result<()> {
         first_list
     });
     background.spawn(cluster::follow_custom_targets(api.clone(), cache.clone(), discovery.clone()));
+    let diagnose_every = arguments.diagnose_every;
     background.spawn(async move {
         futures::future::join_all(first_lists).await;
         readiness.set_listed();
-        events.send(&api).await;
+        let monitor = Monitor { api: &api, cache: &cache, discovery: &discovery, events: &events, config: &config };
+        tokio::join!(events.send(&api), monitor.run(diagnose_every));
     });
 
     tokio::select! {
