@@ -16,7 +16,7 @@ use crate::{
     model::{Hpa, Kind, Metric, MetricsApi, Object, Text},
     policy::Config,
     report::{Entry, diagnosis::Diagnosis},
-    rules::{self, Finding, controller_condition, metrics_unavailable},
+    rules::{self, Finding, controller_condition, metrics_unavailable, missing_requests},
 };
 
 const CONCURRENT_HPAS: usize = 4;
@@ -32,8 +32,8 @@ pub struct Doctor<'a> {
     /// Read the pods of each HPA, for a cache that holds none.
     reads_pods: bool,
     pub(super) nodes: OnceCell<Option<Vec<scheduling::Node>>>,
-    /// What could not be read, and why.
-    skipped: Mutex<BTreeMap<&'static str, String>>,
+    /// What could not be read, by the reason why.
+    skipped: Mutex<BTreeMap<String, BTreeSet<&'static str>>>,
 }
 
 /// What holds for every HPA of one run.
@@ -53,11 +53,16 @@ impl<'a> Doctor<'a> {
     }
 
     pub fn not_checked(&self) -> Vec<String> {
-        self.skipped.lock().iter().map(|(what, why)| format!("{what}: {why}")).collect()
+        self.skipped
+            .lock()
+            .iter()
+            .map(|(why, what)| format!("{} ({why})", Vec::from_iter(what.clone()).join(", ")))
+            .collect()
     }
 
     pub(super) fn skip(&self, what: &'static str, failure: &Failure) {
-        self.skipped.lock().entry(what).or_insert_with(|| failure.to_string());
+        let why = if failure.is_forbidden() { "no permission".into() } else { failure.to_string() };
+        self.skipped.lock().entry(why).or_default().insert(what);
     }
 
     /// The result of a read, or else a note that `what` was not checked.
@@ -103,6 +108,10 @@ impl<'a> Doctor<'a> {
         case.read_create_failure().await;
         let entries = case.look(|view| {
             let mut findings = rules::check(view, &hpa);
+            if hpa.status.is_working() && !(view.knows(Kind::Pod) && view.knows(Kind::LimitRange)) {
+                // Something that could not be read supplies the requests.
+                findings.retain(|finding| finding.rule != &missing_requests::RULE);
+            }
             // The chain says the same as the rule, and goes on.
             findings.retain(|own| {
                 !upstream.iter().any(|chained| (chained.rule, &chained.detail) == (own.rule, &own.detail))

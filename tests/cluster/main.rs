@@ -3,6 +3,8 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod advice;
+mod audit;
 mod bad_input;
 mod certificates;
 mod chart;

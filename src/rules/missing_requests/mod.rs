@@ -89,12 +89,24 @@ fn is_certain(scaler: &Autoscaler, source: &Source, metric: &ResourceMetric, gap
             let steered = |name| vpas().any(|vpa| vpa.steers(name, &metric.resource));
             let vpa_may_fill = !containers.is_empty() && containers.iter().all(|container| steered(&container.name));
             let may_be_mended = workload.observed_is_dated && containers.iter().all(|container| container.injected);
-            let failing_now = view.origin == Origin::Audit && scaler.hpa.status.is_failing();
-            failing_now || (view.knows(Kind::LimitRange) && !leaving && !vpa_may_fill && !may_be_mended)
+            let foreseen = view.knows(Kind::LimitRange) && !leaving && !vpa_may_fill && !may_be_mended;
+            if view.origin == Origin::Audit {
+                seen_in_pods(scaler, source, metric).unwrap_or(foreseen)
+            } else {
+                foreseen
+            }
         }
         _ if view.origin == Origin::Admission => !leaving && !is_outdated(scaler, source, metric),
         _ => true,
     }
+}
+
+/// Whether a workload's pods already show its template's fault, if the cluster can tell.
+fn seen_in_pods(scaler: &Autoscaler, template: &Source, metric: &ResourceMetric) -> Option<bool> {
+    let mut pods =
+        scaler.counted.iter().filter(|source| source.object.pod().is_some() && source.maker == template.maker);
+    let in_a_pod = pods.any(|pod| gap_in(scaler, pod, metric).is_some());
+    (in_a_pod || scaler.hpa.status.is_working()).then_some(in_a_pod)
 }
 
 /// Whether a pod's workload now makes pods that have the request.

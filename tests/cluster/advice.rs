@@ -1,0 +1,170 @@
+//! The warning rules at admission: on the write that causes them, with their numbers, and once.
+
+use serde_json::{Value, json};
+
+use crate::harness::objects::{Json, container, deployment, documents, hpa, object, utilization};
+use crate::harness::{Cluster, Namespace, Scaleguard, eventually};
+
+fn web() -> Value {
+    deployment("web", [container("app", "cpu=100m memory=64Mi")])
+}
+
+fn web_hpa() -> Value {
+    hpa("web", "Deployment", "web")
+}
+
+/// The one warning that a dry run of `object` gets from `rule`, once the watches have caught up.
+#[track_caller]
+fn advice(ns: &Namespace, object: &Value, rule: &str) -> String {
+    let reply = eventually(rule, || ns.dry_run(object).such_that(|reply| reply.warning(rule).is_some()));
+    assert_eq!(reply.warnings.len(), 1, "{reply:?}");
+    reply.warning(rule).unwrap().to_owned()
+}
+
+#[test]
+fn every_bundle_gets_its_advice_in_an_apply_and_in_a_dry_run() {
+    let files: Vec<_> =
+        std::fs::read_dir("tests/fixtures/advice").unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert!(files.len() >= 30);
+    let ns = Scaleguard::shared().namespace();
+    for (number, file) in files.iter().enumerate() {
+        let text = std::fs::read_to_string(file).unwrap();
+        let expected = text.lines().find_map(|line| line.strip_prefix("# expect: ")).unwrap();
+        // Each user's dry runs have a memory of their own.
+        let rehearsal = ns.as_user(&format!("user-{number}"));
+        let rehearse = |object: &Value| {
+            let managed = rehearsal.server_apply(object, "fieldManager=test&dryRun=All");
+            managed.ok().warnings.join("\n")
+        };
+        let rehearsed: String = documents(&text).iter().map(rehearse).collect();
+        let applied = Scaleguard::shared().namespace().apply(&text).ok().stderr;
+        for said in [rehearsed, applied] {
+            match expected.strip_prefix("warn ") {
+                Some(rule) => assert!(said.contains(&format!("scaleguard {rule}:")), "{file:?}: {said}"),
+                None => assert_eq!(said, "", "{file:?}"),
+            }
+        }
+    }
+}
+
+#[test]
+fn advice_has_the_numbers_comes_from_either_side_and_is_not_repeated() {
+    let ns = Scaleguard::shared().namespace();
+    ns.create(&object("ResourceQuota", "compute", json!({"hard": {"requests.cpu": "300m"}}))).quiet();
+    ns.wait_for("ResourceQuota", "compute", |quota| quota["status"]["hard"].is_object());
+    ns.create(&web()).quiet();
+    let reply = ns.create(&web_hpa()).warned("quota-below-max");
+    assert_eq!(
+        reply.warning("quota-below-max").unwrap(),
+        "scaleguard quota-below-max: raise requests.cpu in quota compute to 500m, or lower maxReplicas; \
+         quota compute holds 3 of 5 replicas of HPA web (requests.cpu 300m, 100m a pod)"
+    );
+
+    ns.patch("HorizontalPodAutoscaler", "web", &json!({"metadata": {"labels": {"team": "a"}}})).quiet();
+    ns.patch("HorizontalPodAutoscaler", "web", &json!({"spec": {"metrics": [utilization("cpu", 70)]}})).quiet();
+    let set = |field: &str, value: &str| json!([{"op": "replace", "path": format!("/spec/template/spec/containers/0/{field}"), "value": value}]);
+    ns.patch("Deployment", "web", &set("image", "example.com/app:2")).quiet();
+    let reply = ns.patch("Deployment", "web", &set("resources/requests/cpu", "150m")).warned("quota-below-max");
+    assert!(reply.warning("quota-below-max").unwrap().contains("holds 2 of 5"));
+    ns.patch("Deployment", "web", &set("resources/requests/cpu", "60m")).quiet();
+}
+
+#[test]
+fn a_quota_applies_only_within_its_scopes_and_may_refuse_pods_outright() {
+    let ns = Scaleguard::shared().namespace();
+    let class = json!({"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": ["high"]}]});
+    ns.create(&web()).quiet();
+    for (name, scope) in [
+        ("a", json!({"scopes": ["BestEffort"]})),
+        ("b", json!({"scopes": ["Terminating"]})),
+        ("c", json!({"scopeSelector": class})),
+    ] {
+        ns.create(&object("ResourceQuota", name, scope.with("/hard/pods", 1))).quiet();
+    }
+    ns.create(&object(
+        "ResourceQuota",
+        "limits",
+        json!({"hard": {"limits.memory": "8Gi"}, "scopes": ["NotBestEffort"]}),
+    ))
+    .quiet();
+    let warning = advice(&ns, &web_hpa(), "quota-below-max");
+    assert!(
+        warning.contains("add resources.limits.memory to container app; quota limits refuses every pod"),
+        "{warning}"
+    );
+}
+
+#[test]
+fn a_budget_counts_every_workload_under_it() {
+    let ns = Scaleguard::shared().namespace();
+    let budget =
+        |name, least: Value| object("PodDisruptionBudget", name, json!({"minAvailable": least, "selector": {}}));
+    ns.create(&web()).quiet();
+    ns.create(&deployment("other", [container("app", "")]).with("/spec/replicas", 2)).quiet();
+    ns.create(&budget("roomy", json!(2))).quiet();
+    ns.create(&budget("tight", json!("70%"))).quiet();
+    assert!(advice(&ns, &web_hpa(), "disruption-blocked").contains("budget tight (minAvailable 70%)"));
+    ns.dry_run(&web_hpa().with("/spec/minReplicas", 2)).quiet();
+}
+
+#[test]
+fn replicas_fight_only_when_the_manifest_sets_them() {
+    for apply in ["apply -f -", "apply --server-side -f -"] {
+        let ns = Scaleguard::shared().namespace();
+        let run = |object: &Value| ns.kubectl_with_input(apply, &object.to_string()).ok().stderr;
+        assert_eq!(run(&web()) + &run(&web_hpa()), "");
+        assert_eq!(ns.kubectl("scale deployment/web --replicas 3").ok().stderr, "");
+        let pinned = web().with("/spec/replicas", 3);
+        assert!(run(&pinned).contains("scaleguard replicas-fight: remove spec.replicas"), "{apply}");
+        assert_eq!(run(&pinned.with("/spec/template/spec/containers/0/image", "example.com/app:2")), "");
+    }
+}
+
+#[test]
+fn zero_replicas_are_fine_under_keda() {
+    let ns = Scaleguard::shared().namespace();
+    ns.create(&web().with("/spec/replicas", 0)).quiet();
+    let owner = json!([{"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", "name": "web", "uid": "1", "controller": true}]);
+    ns.dry_run(&web_hpa().with("/metadata/ownerReferences", owner)).quiet();
+    assert!(advice(&ns, &web_hpa(), "scaled-to-zero").contains("scale Deployment web above 0"));
+}
+
+#[test]
+fn a_metric_without_its_api_is_warned_of() {
+    let ns = Scaleguard::shared().namespace();
+    ns.create(&web()).quiet();
+    let queue = json!({"type": "External", "external": {"metric": {"name": "queue"}, "target": {"type": "Value", "value": "5"}}});
+    let warning = advice(&ns, &web_hpa().with("/spec/metrics", json!([queue])), "metrics-unavailable");
+    assert!(warning.contains("does not serve external.metrics.k8s.io"), "{warning}");
+}
+
+#[test]
+fn a_vpa_conflicts_while_it_is_active_on_the_same_resource_even_if_installed_later() {
+    let ns = Scaleguard::shared().namespace();
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let spec = json!({
+        "group": "autoscaling.k8s.io", "scope": "Namespaced",
+        "names": {"plural": "verticalpodautoscalers", "kind": "VerticalPodAutoscaler"},
+        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+    });
+    let definition = object("CustomResourceDefinition", "verticalpodautoscalers.autoscaling.k8s.io", spec);
+    Cluster::shared()
+        .api()
+        .create(&definition.with("/metadata/annotations/api-approved.kubernetes.io", "unapproved"))
+        .ok();
+
+    ns.create(&web()).quiet();
+    let target = json!({"targetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}});
+    let memory_only = json!([{"containerName": "*", "controlledResources": ["memory"]}]);
+    let vpas = [
+        ("advisory", target.clone().with("/updatePolicy/updateMode", "Off")),
+        ("memory", target.with("/resourcePolicy/containerPolicies", memory_only)),
+    ];
+    for (name, spec) in vpas {
+        let vpa = object("autoscaling.k8s.io/v1/VerticalPodAutoscaler", name, spec);
+        eventually("the VPA kind", || ns.create(&vpa).succeeded());
+    }
+    let on_memory = web_hpa().with("/spec/metrics", json!([utilization("memory", 80)]));
+    assert!(advice(&ns, &on_memory, "vpa-conflict").contains("VPA memory and HPA web both steer the memory"));
+    ns.dry_run(&web_hpa()).quiet();
+}

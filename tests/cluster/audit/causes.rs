@@ -1,0 +1,177 @@
+//! Each way in which an HPA fails, traced to its cause.
+
+use serde_json::json;
+
+use super::{HPA, assert_says, audit, calm, findings, paste, report, working};
+use crate::harness::objects::{Json, container, deployment, hpa, object, pod, utilization, workload};
+use crate::harness::{Cluster, KUBELET_SKIPS, Scaleguard, Webhook, eventually};
+
+#[test]
+fn the_table_comes_first_then_each_root_cause_with_a_fix_that_works() {
+    let ns = working(Cluster::shared());
+    ns.create(&calm("legacy")).ok();
+    ns.create(&hpa("legacy", "extensions/v1beta1/Deployment", "legacy")).ok();
+    ns.wait_for_hpa("legacy", "FailedGetScale");
+    let output = audit(&ns, "");
+    let expected = format!(
+        r#"NAME     TARGET              REPLICAS   RANGE   STATE     CAUSE
+legacy   Deployment/legacy   0          1-5     failing   target-reference
+web      Deployment/web      1          1-5     healthy
+
+{0}/legacy
+  error[target-reference]: HPA legacy targets extensions/v1beta1 Deployment, which the controller cannot find
+    Fix: set scaleTargetRef to apiVersion apps/v1, kind Deployment
+      kubectl -n {0} patch hpa/legacy --type merge -p '{{"spec":{{"scaleTargetRef":{{"apiVersion":"apps/v1","kind":"Deployment"}}}}}}'
+
+2 HPAs: 1 failing, 1 healthy
+"#,
+        ns.name
+    );
+    assert_eq!((output.code, output.stdout), (Some(1), expected));
+
+    paste(&ns, &findings(&ns, &["target-reference"])[0]);
+    findings(&ns, &[]);
+    audit(&ns, "").ok();
+}
+
+#[test]
+fn one_finished_or_terminating_pod_breaks_the_metric() {
+    let ns = working(Cluster::shared());
+    let stray =
+        |name| pod(name, "web", [container("task", "")]).with(&format!("/metadata/annotations/{KUBELET_SKIPS}"), "");
+    ns.create(&stray("done")).ok();
+    ns.patch("Pod", "done/status", &json!({"status": {"phase": "Succeeded"}})).ok();
+    ns.wait_for_hpa("web", "FailedGetResourceMetric");
+    let finding = &findings(&ns, &["missing-requests"])[0];
+    assert_eq!(finding["severity"], "error");
+    assert_says(&finding["message"], &["container task of finished Pod done has no cpu request"]);
+    paste(&ns, finding);
+    ns.wait_for_hpa("web", "ValidMetricFound");
+
+    // With no kubelet on its node, it never finishes terminating.
+    ns.create(&stray("stuck").with("/spec/nodeName", "gone")).ok();
+    ns.delete("Pod", "stuck").ok();
+    ns.wait_for_hpa("web", "FailedGetResourceMetric");
+    let finding = &findings(&ns, &["missing-requests"])[0];
+    assert_says(&finding["message"], &["terminating Pod stuck"]);
+    paste(&ns, finding);
+    findings(&ns, &[]);
+}
+
+#[test]
+fn with_one_of_two_metrics_failing_it_only_scales_up() {
+    let ns = Cluster::shared().namespace();
+    ns.create(&deployment("web", [container("app", "cpu=125m")])).ok();
+    let metrics = json!([utilization("cpu", 80), utilization("memory", 80)]);
+    ns.create(&hpa("web", "Deployment", "web").with("/spec/metrics", metrics)).ok();
+    ns.wait_for_hpa("web", "ValidMetricFound");
+    let found = findings(&ns, &["missing-requests", "controller-condition"]);
+    assert_says(&found[0]["message"], &["no memory request"]);
+    assert_says(&found[1]["message"], &["1 of the 2 metrics", "(memory)", "only ever scales up"]);
+    assert_eq!(report(&ns)["hpas"][0]["state"], "failing");
+}
+
+#[test]
+fn it_is_pinned_at_max_replicas() {
+    let ns = Cluster::shared().namespace();
+    ns.create(&deployment("web", [container("app", "cpu=10m")])).ok();
+    ns.create(&hpa("web", "Deployment", "web").with("/spec/maxReplicas", 2)).ok();
+    let finding = &findings(&ns, &["at-max-replicas"])[0];
+    assert_says(&finding["message"], &["pinned at maxReplicas 2"]);
+    paste(&ns, finding);
+    ns.wait_for("Deployment", "web", |web| web["spec"]["replicas"] == 4);
+}
+
+#[test]
+fn it_works_only_thanks_to_a_repair() {
+    let ns = Scaleguard::shared().namespace();
+    ns.create(&calm("web")).ok();
+    ns.apply(&hpa("web", "extensions/v1beta1/Deployment", "web").to_string()).ok();
+    ns.wait_for_hpa("web", "ValidMetricFound");
+    let finding = &findings(&ns, &["target-reference"])[0];
+    assert_eq!(finding["severity"], "warning");
+    assert_says(&finding["message"], &["only thanks to a repair", "extensions/v1beta1"]);
+}
+
+#[test]
+fn a_failure_that_no_rule_explains_is_told_in_the_controllers_words() {
+    let ns = Cluster::shared().namespace();
+    ns.create(&calm("web").with(&format!("/spec/template/metadata/annotations/{KUBELET_SKIPS}"), "")).ok();
+    ns.create(&hpa("web", "Deployment", "web")).ok();
+    let stored = ns.wait_for_hpa("web", "FailedGetResourceMetric");
+    let words = stored["status"]["conditions"][1]["message"].text();
+    assert_says(&findings(&ns, &["controller-condition"])[0]["message"], &[words]);
+    assert_eq!(report(&ns)["hpas"][0]["state"], "failing");
+}
+
+#[test]
+fn new_pods_meet_a_registrys_rate_limit() {
+    let ns = working(Cluster::shared());
+    let _no_kubelet = Webhook::injector(&ns, |pod| pod["metadata"]["annotations"][KUBELET_SKIPS] = "".into());
+    ns.patch(HPA, "web", &json!({"spec": {"minReplicas": 3}})).ok();
+    let pending = || ns.list("Pod").into_iter().filter(|pod| pod["status"]["phase"] == "Pending").collect::<Vec<_>>();
+    eventually("two new pods", || pending().len() == 2);
+    let waiting =
+        json!({"reason": "ImagePullBackOff", "message": "429 Too Many Requests: toomanyrequests: pull rate limit"});
+    let status = json!({"name": "app", "image": "x", "imageID": "", "ready": false, "restartCount": 0, "state": {"waiting": waiting}});
+    for pod in pending() {
+        let patch = json!({"status": {"containerStatuses": [status]}});
+        ns.patch("Pod", &format!("{}/status", pod["metadata"]["name"].text()), &patch).ok();
+    }
+    let finding = &findings(&ns, &["pods-not-starting"])[0];
+    assert_says(&finding["message"], &["like 1 more", "cannot pull its image (ImagePullBackOff)", "toomanyrequests"]);
+    assert_says(&finding["fix"], &["rate limit", "imagePullSecrets"]);
+}
+
+#[test]
+fn a_quota_that_others_have_used_up_stops_new_pods() {
+    for kind in ["Deployment", "StatefulSet"] {
+        let ns = Cluster::shared().namespace();
+        ns.create(&pod("hog", "hog", [container("app", "cpu=800m")])).ok();
+        ns.create(&object("ResourceQuota", "compute", json!({"hard": {"requests.cpu": "1"}}))).ok();
+        ns.wait_for("ResourceQuota", "compute", |quota| quota["status"]["used"]["requests.cpu"] == "800m");
+        ns.create(&workload(kind, "web", [container("app", "cpu=200m")])).ok();
+        ns.create(&hpa("web", kind, "web").with("/spec/minReplicas", 2)).ok();
+        let finding = &findings(&ns, &["pods-not-starting"])[0];
+        assert_says(&finding["message"], &[kind, "FailedCreate", "exceeded quota: compute"]);
+    }
+}
+
+#[test]
+fn live_pods_show_what_an_injector_adds() {
+    let ns = Cluster::shared().namespace();
+    let _injector = Webhook::injector(&ns, |pod| {
+        pod["spec"]["containers"][0]["resources"]["requests"] = json!({"cpu": "200m"});
+        if pod["metadata"]["labels"]["app"] == "meshed" {
+            pod["spec"]["containers"].as_array_mut().unwrap().push(container("linkerd-proxy", ""));
+        }
+    });
+    for name in ["filled", "meshed"] {
+        ns.create(&deployment(name, [container("app", "")])).ok();
+        ns.create(&hpa(name, "Deployment", name)).ok();
+    }
+    ns.wait_for_hpa("filled", "ValidMetricFound");
+    let finding = &findings(&ns, &["missing-requests"])[0];
+    assert_says(&finding["message"], &["injected container linkerd-proxy of Deployment meshed"]);
+    assert_says(&finding["paste"], &["config.linkerd.io/proxy-cpu-request"]);
+}
+
+#[test]
+fn a_deleted_limit_range_is_a_warning_until_the_next_pod_makes_it_an_error() {
+    let ns = Cluster::shared().namespace();
+    let limits = json!({"limits": [{"type": "Container", "defaultRequest": {"cpu": "200m"}}]});
+    ns.create(&object("LimitRange", "defaults", limits)).ok();
+    ns.create(&deployment("web", [container("app", "")])).ok();
+    ns.create(&hpa("web", "Deployment", "web")).ok();
+    ns.wait_for_hpa("web", "ValidMetricFound");
+    findings(&ns, &[]);
+
+    ns.delete("LimitRange", "defaults").ok();
+    assert_eq!(findings(&ns, &["missing-requests"])[0]["severity"], "warning");
+    // The API server remembers a LimitRange for a while, so the fault may take more than one pod.
+    eventually("a pod without the default", || {
+        ns.api.delete(&ns.collection("Pod")).ok();
+        ns.wait_for_rollout("Deployment", "web");
+        findings(&ns, &["missing-requests"])[0]["severity"] == "error"
+    });
+}

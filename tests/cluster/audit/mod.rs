@@ -1,0 +1,69 @@
+//! `scaleguard audit` and the timed diagnosis, on clusters that the real controllers have broken.
+
+mod causes;
+mod command_line;
+mod metrics_chain;
+mod monitor;
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::harness::objects::{Json, container, deployment, hpa};
+use crate::harness::{Cluster, Namespace, Output, eventually};
+
+const HPA: &str = "HorizontalPodAutoscaler";
+
+fn audit_as(cluster: &Cluster, kubeconfig: &Path, args: &str) -> Output {
+    let mut command = cluster.sandbox().scaleguard();
+    Output::of(command.arg("audit").args(args.split_whitespace()).env("KUBECONFIG", kubeconfig), "")
+}
+
+fn audit(ns: &Namespace, args: &str) -> Output {
+    audit_as(&ns.cluster, ns.cluster.kubeconfig(), &format!("-n {} {args}", ns.name))
+}
+
+fn report(ns: &Namespace) -> Value {
+    let output = audit(ns, "--format json");
+    serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
+}
+
+/// Audits until the findings are those of exactly these rules, in this order, and returns them.
+#[track_caller]
+fn findings(ns: &Namespace, rules: &[&str]) -> Vec<Value> {
+    eventually(&format!("{rules:?}"), || {
+        let findings = report(ns)["findings"].items().to_vec();
+        if findings.iter().map(|finding| finding["rule"].text()).eq(rules.iter().copied()) {
+            Ok(findings)
+        } else {
+            Err(findings)
+        }
+    })
+}
+
+#[track_caller]
+fn assert_says(text: &Value, phrases: &[&str]) {
+    for phrase in phrases {
+        assert!(text.text().contains(phrase), "{phrase:?} is not in {text}");
+    }
+}
+
+/// Runs a finding's command as a user would paste it.
+#[track_caller]
+fn paste(ns: &Namespace, finding: &Value) {
+    ns.cluster.kubectl(finding["paste"].text().strip_prefix("kubectl ").unwrap()).ok();
+}
+
+/// Each container uses 100m, so this one stays at its minimum.
+fn calm(name: &str) -> Value {
+    deployment(name, [container("app", "cpu=200m")])
+}
+
+/// A namespace with a Deployment `web` that its HPA scales.
+fn working(cluster: &Cluster) -> Namespace {
+    let ns = cluster.namespace();
+    ns.create(&calm("web")).ok();
+    ns.create(&hpa("web", "Deployment", "web")).ok();
+    ns.wait_for_hpa("web", "ValidMetricFound");
+    ns
+}
