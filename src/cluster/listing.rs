@@ -67,7 +67,7 @@ impl Listing {
         self.with("labelSelector", selector)
     }
 
-    pub(super) fn url(&self) -> &str {
+    pub fn url(&self) -> &str {
         self.url.trim_end_matches('&')
     }
 

@@ -47,6 +47,7 @@ pub async fn watch(api: Api, cache: Arc<Cache>, kind: Kind, ready: oneshot::Send
     let mut announce = || ready.take().map(|ready| ready.send(()));
     let (mut version, mut retry) = (None, FIRST_RETRY);
     loop {
+        let is_listing = version.is_none();
         let step = match &mut version {
             None => {
                 cache.list(&api, kind, &Listing::cached(kind, ""), || ()).await.map(|listed| version = Some(listed))
@@ -54,6 +55,9 @@ pub async fn watch(api: Api, cache: Arc<Cache>, kind: Kind, ready: oneshot::Send
             Some(version) => follow(&api, &cache, kind, version, || _ = healthy.set(1)).await,
         };
         let Err(failure) = step else {
+            if is_listing {
+                tracing::info!(kind = kind.name(), "listed");
+            }
             announce();
             retry = FIRST_RETRY;
             continue;
