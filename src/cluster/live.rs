@@ -1,6 +1,6 @@
 //! Reads that go past the cache, within one review's time.
 
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 use tokio::{sync::Semaphore, time::Instant};
 
@@ -92,7 +92,8 @@ impl Live<'_> {
         Ok(items.take(MAX_PODS).filter_map(|item| read_or_skip(Kind::Pod, item.get())).collect())
     }
 
-    /// The revisions that a Deployment, StatefulSet or DaemonSet retains.
+    /// The revisions that a Deployment, StatefulSet or DaemonSet retains, with the orphans that it
+    /// would adopt.
     pub async fn revisions(&self, workload: &Workload) -> Result<Vec<Revision>, Failure> {
         let (resource, template_path): (_, &[_]) = match workload.kind {
             Kind::Deployment => ("replicasets", &["spec", "template"]),
@@ -100,13 +101,18 @@ impl Live<'_> {
             _ => return Ok(Vec::new()),
         };
         let read = |json: &str| {
-            let RevisionHead { name, owner_references } = serde_json::from_str(json_at(json, &["metadata"])?).ok()?;
+            let RevisionHead { name, owner_references, annotations } =
+                serde_json::from_str(json_at(json, &["metadata"])?).ok()?;
+            let controller = owner_references.iter().find(|owner| owner.controller);
             let template = json_at(json, template_path)
-                .filter(|_| owner_references.iter().any(|owner| owner.key() == workload.key()))?;
+                .filter(|_| controller.is_none_or(|owner| owner.key() == workload.key()))?;
             Some(Revision {
                 name,
                 digest: serde_json::from_str(template).ok()?,
                 template: serde_json::from_str(template).ok()?,
+                number: annotations.number.parse().unwrap_or_default(),
+                was_rolled_back_to: annotations.earlier_numbers.is_some(),
+                is_orphan: controller.is_none(),
             })
         };
         let listing =
@@ -141,6 +147,16 @@ impl Live<'_> {
 struct RevisionHead {
     name: Text,
     owner_references: Vec<Owner>,
+    annotations: RevisionAnnotations,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RevisionAnnotations {
+    #[serde(rename = "deployment.kubernetes.io/revision")]
+    number: Text,
+    #[serde(rename = "deployment.kubernetes.io/revision-history")]
+    earlier_numbers: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]

@@ -109,14 +109,18 @@ impl PodSpec {
     }
 
     /// This template plus what `pod` gained over `made_from`, the template that it was made from.
+    /// Whatever gave requests to the old containers is taken to give them to a new one too.
     pub fn with_gains(&self, pod: &Self, made_from: &Self) -> Self {
-        let mut containers = self.containers.to_vec();
+        let (mut containers, mut given) = (self.containers.to_vec(), Amounts::default());
         for admitted in &pod.containers {
             let written = made_from.container(&admitted.name).map(|container| &container.resources);
             let gained = |amounts: &Amounts| -> Amounts {
                 let was_written = |name| written.is_some_and(|own| own.requests.has(name) || own.limits.has(name));
                 amounts.iter().filter(|(name, _)| !was_written(name)).cloned().collect()
             };
+            if written.is_some() {
+                given.fill(&gained(&admitted.resources.requests));
+            }
             match containers.iter_mut().find(|container| container.name == admitted.name) {
                 Some(Container { resources, .. }) => {
                     resources.requests.fill(&resources.limits);
@@ -126,6 +130,10 @@ impl PodSpec {
                 None if written.is_none() => containers.push(Container { injected: true, ..admitted.clone() }),
                 None => {}
             }
+        }
+        for Container { resources, .. } in containers.iter_mut().filter(|new| pod.container(&new.name).is_none()) {
+            resources.requests.fill(&resources.limits);
+            resources.requests.fill(&given);
         }
         Self { containers: containers.into(), ..self.clone() }
     }

@@ -46,7 +46,12 @@ impl Reference {
     pub fn repaired(&self) -> Option<Self> {
         let kind = self.built_in_kind().filter(|kind| kind.is_scalable())?;
         let right = Self { api_version: kind.api_version().into(), kind: kind.name().into(), name: self.name.clone() };
-        (self.api_version != right.api_version || !self.spells(kind)).then_some(right)
+        (self.api_version != right.api_version || !self.spells(kind) || self.is_rejected_from_1_34()).then_some(right)
+    }
+
+    /// The API server then wants a group for every kind but `ReplicationController`, spelt just so.
+    pub fn is_rejected_from_1_34(&self) -> bool {
+        group_of(&self.api_version).is_empty() && self.kind != Kind::ReplicationController.name()
     }
 
     fn spells(&self, kind: Kind) -> bool {
@@ -106,6 +111,11 @@ mod tests {
     #[test]
     fn an_old_version_resolves_and_is_repaired() {
         assert_eq!(read("apps/v1beta2", "Deployment"), (true, Some("apps/v1 Deployment".into())));
+    }
+
+    #[test]
+    fn what_only_a_new_api_server_rejects_is_repaired() {
+        assert_eq!(read("v1", "replicationcontroller"), (true, Some("v1 ReplicationController".into())));
     }
 
     #[test]

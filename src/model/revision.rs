@@ -15,6 +15,10 @@ pub struct Revision {
     pub name: Text,
     pub digest: Digest,
     pub template: Template,
+    /// A Deployment's revision number, which a ReplicaSet gets anew when it is rolled back to.
+    pub number: u64,
+    pub was_rolled_back_to: bool,
+    pub is_orphan: bool,
 }
 
 /// A hash of any JSON value that is blind to the order of keys, to empty fields, and to the marks

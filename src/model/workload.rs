@@ -67,7 +67,11 @@ impl Workload {
         let selector = Some(spec.selector.into()).filter(|selector: &Selector| !selector.is_empty());
         let condition = |kind| status.conditions.iter().find(|condition| condition.is(kind, true));
         let idle = spec.suspend || condition("Complete").or(condition("Failed")).is_some();
-        let has_rolled_out = condition("Progressing").is_some_and(|state| state.reason == "NewReplicaSetAvailable");
+        // Pausing a Deployment overwrites the sign that it has served, and one with no deadline never has it.
+        let progress = status.conditions.iter().find(|condition| condition.kind == "Progressing");
+        let may_have_served = progress.map_or(kind == Kind::Deployment && !status.conditions.is_empty(), |state| {
+            matches!(state.reason.as_str(), "NewReplicaSetAvailable" | "DeploymentPaused")
+        });
         let first_revision = metadata.annotations.revision.as_ref().is_none_or(|revision| revision == "1");
         Self {
             kind,
@@ -77,7 +81,7 @@ impl Workload {
             template,
             replicas: if idle { 0 } else { spec.replicas.or(spec.parallelism).unwrap_or(1) },
             declared_replicas: metadata.declared_replicas(spec.replicas),
-            in_first_rollout: first_revision && !has_rolled_out && status.ready_replicas == 0,
+            in_first_rollout: first_revision && !may_have_served && status.ready_replicas == 0,
             create_failure: condition("ReplicaFailure").map(|state| state.message.as_str().into()),
             observed: None,
             observed_is_dated: false,

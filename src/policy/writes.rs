@@ -2,8 +2,8 @@
 
 use super::{Config, Mode};
 use crate::{
-    model::{Kind, Meta, Object, Tool},
-    rules::{Action, Finding, View, missing_requests, target_missing},
+    model::{Key, Kind, Object, Tool},
+    rules::{Action, Finding, View, missing_requests, target_missing, target_reference},
 };
 
 /// One write, with what is known of its circumstances.
@@ -12,10 +12,13 @@ pub struct Write<'a> {
     pub old: Option<&'a Object>,
     /// The pod template differs from the old one, if only by a restart.
     pub new_template: bool,
-    /// The pod template is that of an earlier revision that the cluster retains.
+    /// The pod template is that of an earlier revision that the cluster retains. For an HPA, its
+    /// release has just gone back to such a template.
     pub rollback: bool,
     /// A GitOps controller's own dry run, which sends a batch's objects at once.
     pub batch_dry_run: bool,
+    /// Whether an exempt user wrote this other object.
+    pub is_exempt: &'a dyn Fn(&Key) -> bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,6 +45,8 @@ impl Write<'_> {
             Verdict::Warn
         } else if config.mode_in(view) == Mode::Enforce {
             Verdict::Refuse
+        } else if action == Action::Repair && self.would_be_patched(config, finding) {
+            Verdict::Warn
         } else {
             Verdict::WouldRefuse
         }
@@ -54,6 +59,12 @@ impl Write<'_> {
             && (self.object.pod().is_some() || !self.is_hands_off())
     }
 
+    /// Outside warn mode, this finding would have been repaired before it could be refused.
+    fn would_be_patched(&self, config: &Config, finding: &Finding) -> bool {
+        finding.rule == &target_reference::RULE
+            || (finding.subject == self.object.key() && is_filled_in(config, finding, &finding.subject))
+    }
+
     fn is_excused(&self, config: &Config, view: &View, finding: &Finding, action: Action) -> bool {
         if self.batch_dry_run
             && finding.parties().any(|key| view.get(&key).found().is_some() && key != self.object.key())
@@ -61,7 +72,8 @@ impl Write<'_> {
             return true;
         }
         match self.object {
-            Object::Pod(_) => action != Action::Strict && self.takes_capacity_away(view, finding),
+            Object::Pod(_) if action == Action::Strict => false,
+            Object::Pod(_) => self.takes_capacity_away(view, finding) || self.repair_will_mend(config, finding, action),
             _ => {
                 self.rollback
                     || self.is_hands_off()
@@ -79,18 +91,20 @@ impl Write<'_> {
             || (meta.restore.is_some() && self.old.is_none_or(|old| old.meta().restore != meta.restore))
     }
 
-    /// Only a bare pod, or one of a Deployment that has never served, is safe to refuse.
+    /// Only a bare pod, or one of a Deployment that has never served, is safe to refuse. A fault that
+    /// was let in on purpose is not then held against the pods.
     fn takes_capacity_away(&self, view: &View, finding: &Finding) -> bool {
         let Some(pod) = self.object.pod().filter(|pod| pod.meta.restore.is_none()) else { return true };
         let (Some(owner), Some(maker)) = (pod.meta.owner.as_ref(), pod.workload()) else { return false };
-        let was_let_in = |meta: &Meta| meta.owner.is_some() || meta.restore.is_some();
-        let never_served = view.workload(&maker).is_some_and(|deployment| {
-            deployment.kind == Kind::Deployment && deployment.in_first_rollout && !was_let_in(&deployment.meta)
-        });
+        let never_served =
+            view.workload(&maker).is_some_and(|made_by| made_by.kind == Kind::Deployment && made_by.in_first_rollout);
         // A new ReplicaSet has its revision number before the Deployment does.
         let first_revision = view.workload(&owner.key()).is_none_or(|replica_set| replica_set.in_first_rollout);
-        let hpa_restored = view.get(&finding.hpa_key()).found().is_some_and(|hpa| hpa.meta().restore.is_some());
-        !never_served || !first_revision || hpa_restored
+        let was_let_in = |key: &Key| {
+            let meta = view.get(key).found().map(Object::meta);
+            meta.is_some_and(|meta| meta.owner.is_some() || meta.restore.is_some()) || (self.is_exempt)(key)
+        };
+        !never_served || !first_revision || was_let_in(&maker) || was_let_in(&finding.hpa_key())
     }
 
     /// Release tools write an HPA before a StatefulSet or custom target, and delete its old self last.
@@ -99,7 +113,8 @@ impl Write<'_> {
         let in_release = |key| view.get(key).found().is_some_and(|other| other.meta().release == hpa.meta.release);
         if finding.rule == &missing_requests::RULE {
             // A scale subresource does not show which release its object belongs to.
-            let of_target = finding.subject == hpa.target || finding.subject.kind == Kind::Pod;
+            let pod = view.get(&finding.subject).found().and_then(Object::pod);
+            let of_target = finding.subject == hpa.target || pod.is_some_and(|pod| pod.meta.owner.is_some());
             of_target
                 && (hpa.target.kind == Kind::Custom
                     || (hpa.target.kind == Kind::StatefulSet && in_release(&hpa.target)))
@@ -108,12 +123,14 @@ impl Write<'_> {
         }
     }
 
-    /// A workload is filled in only once an HPA counts its pods, so that HPA has to get in first.
-    fn repair_will_mend(&self, config: &Config, finding: &Finding, action: Action) -> bool {
-        action == Action::Repair
-            && self.object.hpa().is_some()
-            && matches!(finding.subject.kind, Kind::Deployment | Kind::StatefulSet)
-            && finding.place.missing_resource().is_some_and(|resource| config.requests.has(resource))
+    /// A workload is filled in only once an HPA counts its pods, so that HPA has to get in first,
+    /// and the pods that are made meanwhile have to start.
+    pub fn repair_will_mend(&self, config: &Config, finding: &Finding, action: Action) -> bool {
+        let workload = match self.object {
+            Object::Hpa(_) => Some(finding.subject.clone()),
+            other => other.pod().and_then(|pod| pod.workload()),
+        };
+        action == Action::Repair && workload.is_some_and(|workload| is_filled_in(config, finding, &workload))
     }
 
     /// Whether the target is missing only because its turn has not come.
@@ -122,4 +139,10 @@ impl Write<'_> {
         let writes_hpas_first = hpa.meta.release.as_ref().is_some_and(|release| release.tool != Tool::Flux);
         self.batch_dry_run || (writes_hpas_first && matches!(hpa.target.kind, Kind::StatefulSet | Kind::Custom))
     }
+}
+
+/// Whether the repair covers this workload's kind and the request that it lacks.
+fn is_filled_in(config: &Config, finding: &Finding, workload: &Key) -> bool {
+    matches!(workload.kind, Kind::Deployment | Kind::StatefulSet)
+        && finding.place.missing_resource().is_some_and(|resource| config.requests.has(resource))
 }

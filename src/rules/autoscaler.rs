@@ -38,6 +38,9 @@ impl<'a> Autoscaler<'a> {
         // Most views hold no pods, and the search for them would pass every workload that matches.
         let has_pods = view.all(Kind::Pod).next().is_some();
         let pods = view.selected_by(selector).take_while(|_| has_pods).filter(|object| object.pod().is_some());
+        let mut pods: Vec<_> = pods.collect();
+        // A rule reports the first of a workload's pods, and one that is leaving must not hide one that stays.
+        pods.sort_by_key(|pod| pod.meta().deleting);
         let sources = scaler.target.found().into_iter().chain(others).chain(pods);
         scaler.counted = sources.filter_map(|object| scaler.source(object)).collect();
         scaler
@@ -65,6 +68,9 @@ impl<'a> Autoscaler<'a> {
 
     fn maker_of(&self, pod: &Pod) -> Option<Key> {
         let target = &self.hpa.target;
+        if pod.meta.owner.is_none() && self.is_orphan_of_target(pod) {
+            return Some(target.clone());
+        }
         let (owner, workload) = (pod.meta.owner.as_ref()?.key(), pod.workload()?);
         // A custom controller makes pods itself or through ReplicaSets or kinds of its own.
         let may_be_custom = matches!(owner.kind, Kind::Custom | Kind::ReplicaSet | Kind::StatefulSet);
@@ -75,6 +81,22 @@ impl<'a> Autoscaler<'a> {
         // A CronJob names its Jobs after itself and the minute.
         let cron_job = workload.name().rsplit_once('-').map(|(name, _)| Key::new(Kind::CronJob, name));
         cron_job.filter(|key| workload.kind == Kind::Job && is_known(key)).or(Some(workload))
+    }
+
+    /// After `kubectl delete --cascade=orphan`, a StatefulSet of the same name takes its pods back.
+    fn is_orphan_of_target(&self, pod: &Pod) -> bool {
+        let set = pod.labels.get("statefulset.kubernetes.io/pod-name").and_then(|name| name.rsplit_once('-'));
+        set.is_some_and(|(set, _)| Key::new(Kind::StatefulSet, set) == self.hpa.target)
+    }
+
+    /// Whether it is being deleted, or is a pod that will follow its deleted workload.
+    pub(super) fn is_leaving(&self, source: &Source) -> bool {
+        let is_gone = |maker: &Key| match self.view.get(maker) {
+            Lookup::Found(workload) => workload.meta().deleting,
+            Lookup::Absent => self.view.origin == Origin::Admission && maker.kind.is_workload(),
+            Lookup::Unknown => false,
+        };
+        source.object.meta().deleting || source.maker.as_ref().is_some_and(is_gone)
     }
 
     pub fn selector(&self) -> Option<&'a Selector> {

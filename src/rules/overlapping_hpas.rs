@@ -31,8 +31,9 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
     let through_pods =
         through_pods.flat_map(|source| view.hpas_counting(source.object).map(move |rival| (rival, Some(source))));
     let mut seen = BTreeSet::from([&hpa.meta.name]);
-    let rivals =
-        on_same_target.chain(through_pods).filter(|(rival, _)| competes(rival) && seen.insert(&rival.meta.name));
+    let rivals = on_same_target
+        .chain(through_pods)
+        .filter(|(rival, _)| competes(scaler, rival) && seen.insert(&rival.meta.name));
     for (rival, shared) in rivals.take(MAX_RIVALS) {
         let (name, other) = (&hpa.meta.name, &rival.meta.name);
         let finding = match shared {
@@ -61,14 +62,14 @@ fn has_pods(source: &Source) -> bool {
     source.object.workload().is_none_or(|workload| workload.replicas > 0)
 }
 
-/// An HPA that cannot find its target never claims any pods.
-fn competes(rival: &Hpa) -> bool {
-    rival.reference.resolves()
+/// An HPA that cannot find its target never claims any pods. Two such in files will be corrected together.
+fn competes(scaler: &Autoscaler, rival: &Hpa) -> bool {
+    rival.reference.resolves() || (scaler.view.origin == Origin::Files && !scaler.hpa.reference.resolves())
 }
 
 /// Templates come first among the sources, so a workload's pod is reached only if it is outdated.
 fn will_last(scaler: &Autoscaler, source: &Source) -> bool {
     let has_template = source.maker.as_ref().is_some_and(|maker| scaler.view.workload(maker).is_some());
-    let leaving = source.object.meta().deleting || (source.object.pod().is_some() && has_template);
+    let leaving = scaler.is_leaving(source) || (source.object.pod().is_some() && has_template);
     !leaving || scaler.view.origin == Origin::Audit
 }

@@ -28,7 +28,11 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
     let name = &hpa.meta.name;
     if let Some(right) = hpa.reference.repaired() {
         let resolves = hpa.reference.resolves();
-        let outcome = if resolves { "which is not the served version" } else { "which the controller cannot find" };
+        let outcome = match resolves {
+            false => "which the controller cannot find",
+            true if hpa.reference.is_rejected_from_1_34() => "which Kubernetes rejects from 1.34",
+            true => "which is not the served version",
+        };
         let problem = format!("HPA {name} targets {}, {outcome}", hpa.reference);
         let fix = format!("set scaleTargetRef to apiVersion {}, kind {}", right.api_version, right.kind);
         let patch = json!({"scaleTargetRef": {"apiVersion": right.api_version, "kind": right.kind}});

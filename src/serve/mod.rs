@@ -63,7 +63,7 @@ async fn serve(arguments: &Arguments, config: Config) -> Result<()> {
             discovery: discovery.clone(),
             events: events.clone(),
             peers: Peers::new(arguments.peers.clone(), identity)?,
-            dry_runs: Default::default(),
+            memory: Default::default(),
         });
         let tls = Arc::new(identity.server_config()?).into();
         servers.spawn(webhook::listen(

@@ -48,8 +48,8 @@ struct Entry {
     serial: u64,
     made: Instant,
     bytes: usize,
-    /// The generation of the stored object that the dry run would have replaced.
-    replaces: Option<i64>,
+    /// The stored object that the dry run would have replaced.
+    replaces: Option<Object>,
     blueprint: Option<Blueprint>,
 }
 
@@ -57,8 +57,15 @@ fn who(request: &Request) -> Who {
     (request.namespace.clone(), request.user.clone())
 }
 
-fn generation(object: &Object) -> i64 {
-    object.workload().map_or(0, |workload| workload.generation)
+/// Whether an object has been written for real, or deleted, since a dry run met it as `then`.
+fn has_moved_on(then: Option<&Object>, now: Option<&Object>) -> bool {
+    match (then, now) {
+        (Some(Object::Hpa(then)), Some(Object::Hpa(now))) => !then.same_spec(now),
+        (Some(Object::Workload(then)), Some(Object::Workload(now))) => {
+            now.generation > then.generation && now.template != then.template
+        }
+        _ => then != now,
+    }
 }
 
 impl DryRuns {
@@ -74,9 +81,7 @@ impl DryRuns {
         let bundle = memory.bundles.entry(who).or_insert_with(empty);
         bundle.last_used = now;
         Arc::make_mut(&mut bundle.objects).insert(object.clone());
-        bundle
-            .entries
-            .insert(key, Entry { serial, made: now, bytes, replaces: request.old.as_ref().map(generation), blueprint });
+        bundle.entries.insert(key, Entry { serial, made: now, bytes, replaces: request.old.clone(), blueprint });
         while memory.bytes > MAX_BYTES
             && let Some((who, key)) = memory.by_age.values().next().cloned()
         {
@@ -84,13 +89,15 @@ impl DryRuns {
         }
     }
 
-    /// What this user's dry runs would have stored, less what has been written for real since.
+    /// What this user's dry runs would have stored, less what has changed for real since.
     pub(super) fn recall(&self, request: &Request, cache: &Cache) -> Option<Arc<Inventory>> {
         let (mut memory, who, stored) = (self.memory.lock(), who(request), cache.read());
         let bundle = memory.bundles.get_mut(&who)?;
         bundle.last_used = Instant::now();
-        let overtaken =
-            bundle.entries.iter().filter(|(key, entry)| stored.stored(&who.0, key).map(generation) > entry.replaces);
+        let overtaken = bundle
+            .entries
+            .iter()
+            .filter(|(key, entry)| has_moved_on(entry.replaces.as_ref(), stored.stored(&who.0, key)));
         let overtaken: Vec<_> = overtaken.map(|(key, _)| key.clone()).collect();
         overtaken.iter().for_each(|key| memory.forget(&who, key));
         Some(memory.bundles.get(&who)?.objects.clone())

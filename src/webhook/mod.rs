@@ -3,11 +3,13 @@
 //! - `listener` and `body` accept connections and bytes within limits;
 //! - `routes` turns a request into a `review`, and an `answer` into a response;
 //! - `validate` and `mutate` decide, on what an `inquiry` finds out;
-//! - `dry_runs` and `peers` let one dry run see the objects of its bundle.
+//! - `dry_runs` and `exemptions` remember what the cluster does not store, on the replica that
+//!   `peers` agree on.
 
 mod answer;
 mod body;
 mod dry_runs;
+mod exemptions;
 mod inquiry;
 mod listener;
 mod mutate;
@@ -22,7 +24,7 @@ pub use listener::{Lifecycle, listen};
 pub use peers::Peers;
 pub use routes::router;
 
-use self::dry_runs::DryRuns;
+use self::{dry_runs::DryRuns, exemptions::Exemptions};
 use crate::{
     cluster::{Api, Cache, Discovery, Events},
     policy::Config,
@@ -36,15 +38,25 @@ pub struct Webhook {
     pub discovery: Arc<Discovery>,
     pub events: Arc<Events>,
     pub peers: Peers,
-    pub dry_runs: DryRuns,
+    pub memory: Memory,
+}
+
+#[derive(Default)]
+pub struct Memory {
+    dry_runs: DryRuns,
+    exemptions: Exemptions,
 }
 
 impl Webhook {
+    fn exempts(&self, review: &review::Review) -> bool {
+        self.config.exempt_users.contains(&review.request.user)
+    }
+
     /// Runs for good.
     pub async fn expire_memories(&self) {
         loop {
             tokio::time::sleep(std::time::Duration::from_millis(500)).await;
-            self.dry_runs.expire();
+            self.memory.dry_runs.expire();
             self.cache.expire();
         }
     }

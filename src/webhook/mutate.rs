@@ -25,6 +25,7 @@ use crate::{
 pub fn may_patch(webhook: &Webhook, review: &Review, object: &Object) -> bool {
     let repairs = |rule| webhook.config.rule_action(rule) == Action::Repair && !object.meta().deleting;
     match object {
+        _ if webhook.exempts(review) => false,
         // A label edit must not wake a dormant HPA.
         Object::Hpa(hpa) => {
             let spec = |json: Option<&str>| serde_json::from_str::<Digest>(json_at(json?, &["spec"])?).ok();
@@ -93,7 +94,7 @@ async fn repair_reference(review: &Review<'_>, inquiry: &mut Inquiry<'_>, hpa: &
 
 /// Fills a template's own containers, or the containers that were injected into a pod.
 async fn fill_requests(webhook: &Webhook, review: &Review<'_>, inquiry: &mut Inquiry<'_>) -> Option<Repair> {
-    let judged = if inquiry.object.pod().is_some() { inquiry.judge() } else { inquiry.conclude().await };
+    let judged = if inquiry.object.pod().is_some() { inquiry.judge() } else { inquiry.conclude_new_template().await };
     let (object, key) = (&inquiry.object, inquiry.object.key());
     let spec: &PodSpec =
         object.pod().map(|pod| &pod.spec).or(object.workload().map(|workload| &workload.template.spec))?;

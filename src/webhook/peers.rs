@@ -1,4 +1,4 @@
-//! Sends every dry run to one agreed replica, so that a bundle meets one memory.
+//! Sends the reviews that use the memory, such as dry runs, to one agreed replica.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 

@@ -68,19 +68,18 @@ async fn answer(
     started: Instant,
 ) -> Reply {
     let needs_thought = if hook == Hook::Mutate { mutate::may_patch } else { validate::may_object };
-    let is_exempt = webhook.config.exempt_users.contains(&review.request.user);
-    let Some(object) = review.object().filter(|object| !is_exempt && needs_thought(webhook, review, object)) else {
+    let Some(object) = review.object().filter(|object| needs_thought(webhook, review, object)) else {
         return ("admitted", Answer::default().to_review(&review.request.uid).into());
     };
     // Boxed, so that the reviews that end above do not pay for the size of this future.
     Box::pin(async {
         // The rest of the API server's timeout is for the answer to travel.
         let budget = stated_timeout(head).unwrap_or(TIMEOUT).min(TIMEOUT).mul_f32(0.7);
-        let reads_memory = hook == Hook::Validate || object.kind() != Kind::Hpa;
-        if review.request.dry_run
-            && reads_memory
-            && let Some(reply) = webhook.peers.forward(head, body, budget.mul_f32(0.7)).await
-        {
+        let uses_memory = match hook {
+            Hook::Mutate => review.request.dry_run && object.kind() != Kind::Hpa,
+            Hook::Validate => validate::uses_memory(webhook, review, object),
+        };
+        if uses_memory && let Some(reply) = webhook.peers.forward(head, body, budget.mul_f32(0.7)).await {
             return ("forwarded", reply);
         }
         let decide = async {

@@ -3,14 +3,14 @@
 use tokio::time::Instant;
 
 use super::{
-    Webhook,
+    Memory, Webhook,
     answer::{Answer, warning},
     inquiry::{Inquiry, Judged},
     review::Review,
 };
 use crate::{
     cluster::Event,
-    model::Object,
+    model::{Kind, Object},
     policy::Verdict,
     rules::{Finding, Origin},
     telemetry::METRICS,
@@ -21,8 +21,9 @@ pub fn may_object(webhook: &Webhook, review: &Review, object: &Object) -> bool {
     let request = &review.request;
     match object {
         _ if object.meta().deleting => false,
-        Object::Pod(pod) if pod.spec.plainly_has_requests() => false,
+        _ if webhook.exempts(review) => !request.dry_run && matches!(object.kind(), Kind::Hpa | Kind::Deployment),
         Object::Pod(pod) if request.dry_run => !pod.is_probe,
+        Object::Pod(pod) if pod.spec.plainly_has_requests() => false,
         Object::Pod(_) => {
             webhook.cache.read().view(Origin::Admission, &request.namespace).hpas_counting(object).next().is_some()
         }
@@ -33,26 +34,47 @@ pub fn may_object(webhook: &Webhook, review: &Review, object: &Object) -> bool {
     }
 }
 
+/// Whether the review reads or writes the memory that only the agreed replica keeps.
+pub fn uses_memory(webhook: &Webhook, review: &Review, object: &Object) -> bool {
+    let may_be_first_rollout = || {
+        let maker = object.pod().and_then(|pod| pod.workload()).filter(|maker| maker.kind == Kind::Deployment)?;
+        let cache = webhook.cache.read();
+        Some(
+            cache
+                .stored(&review.request.namespace, &maker)
+                .and_then(Object::workload)
+                .is_none_or(|it| it.in_first_rollout),
+        )
+    };
+    review.request.dry_run
+        || webhook.exempts(review)
+        || (!webhook.config.exempt_users.is_empty() && may_be_first_rollout() == Some(true))
+}
+
 pub async fn validate(webhook: &Webhook, review: &Review<'_>, object: &Object, deadline: Instant) -> Answer {
-    let request = &review.request;
-    let (answer, changes_spec) = match object {
+    let (request, Memory { dry_runs, exemptions }) = (&review.request, &webhook.memory);
+    if webhook.exempts(review) {
+        exemptions.record(&request.namespace, &object.key());
+        return Answer::default();
+    }
+    let (answer, changes_spec, object) = match object {
         Object::Hpa(_) | Object::Workload(_) | Object::Pod(_) => {
             let mut inquiry = Inquiry::new(webhook, review, object, deadline);
             let judged = inquiry.conclude().await;
-            (pronounce(webhook, review, &inquiry, &judged), inquiry.changes_spec())
+            (pronounce(webhook, review, &inquiry, &judged), inquiry.changes_spec(), inquiry.object)
         }
-        _ => (Answer::default(), true),
+        _ => (Answer::default(), true, object.clone()),
     };
     if answer.outcome() == "refused" {
         return answer;
     }
     if request.dry_run {
         let bytes = review.json().map_or(0, str::len);
-        webhook.dry_runs.remember(request, object, review.blueprint(), bytes);
+        dry_runs.remember(request, &object, review.blueprint(), bytes);
     } else if object.pod().is_none() {
-        webhook.dry_runs.forget(request, &object.key());
+        dry_runs.forget(request, &object.key());
         if changes_spec && review.size() < MAX_EXPECTED_BYTES {
-            webhook.cache.expect(&request.namespace, object.clone());
+            webhook.cache.expect(&request.namespace, object);
         }
     }
     answer

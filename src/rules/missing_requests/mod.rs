@@ -81,7 +81,7 @@ fn gap_in<'a>(scaler: &Autoscaler, source: &'a Source, metric: &ResourceMetric) 
 
 fn is_certain(scaler: &Autoscaler, source: &Source, metric: &ResourceMetric, gap: &Gap) -> bool {
     let view = scaler.view;
-    let leaving = source.object.meta().deleting || scaler.hpa.meta.deleting;
+    let leaving = scaler.is_leaving(source) || scaler.hpa.meta.deleting;
     match source.object {
         Object::Workload(workload) => {
             let containers = gap.containers();
@@ -115,6 +115,12 @@ fn is_outdated(scaler: &Autoscaler, pod: &Source, metric: &ResourceMetric) -> bo
         // Nothing replaces a Job's pods.
         !matches!(workload.kind, Kind::Job | Kind::CronJob)
     });
-    let newest_is_sound = || scaler.target_pods().is_some_and(|newest| gap::request(&newest.spec, metric).is_ok());
+    // Creation times are whole seconds, so several pods can be the newest.
+    let created = |source: &Source| source.object.pod().map(|pod| pod.created.clone());
+    let newest_is_sound = || {
+        let newest = scaler.target_pods().and_then(created);
+        let own = scaler.counted.iter().filter(|source| source.of_target);
+        own.filter(|source| created(source) == newest).any(|source| gap::request(&source.spec, metric).is_ok())
+    };
     remade || (pod.of_target && newest_is_sound())
 }

@@ -1,7 +1,8 @@
 //! Finding out what one write would do: the findings with it, against the findings without it.
 //!
-//! This file judges from what is known. `reads` and `observe` add to what is known.
+//! This file judges from what is known. `reads`, `observe` and `history` add to what is known.
 
+mod history;
 mod observe;
 mod reads;
 
@@ -16,7 +17,7 @@ use super::{Webhook, review::Review};
 use crate::{
     cluster::{Blueprint, Failure, Live},
     model::{Hpa, Key, Object, Pod},
-    policy::{Verdict, Write},
+    policy::{Mode, Verdict, Write},
     rules::{self, Finding, Inventory, Origin, View, missing_requests},
 };
 
@@ -28,7 +29,8 @@ pub struct Inquiry<'a> {
     review: &'a Review<'a>,
     live: Live<'a>,
     pub object: Object,
-    /// The layers over the cache, lowest first.
+    /// The layers over the cache, lowest first. What is in `hints` may trail, so a refusal reads it again.
+    hints: Inventory,
     lists: Vec<Inventory>,
     fresh: Inventory,
     remembered: Option<Arc<Inventory>>,
@@ -58,9 +60,10 @@ impl<'a> Inquiry<'a> {
             review,
             live: Live { api: &webhook.api, discovery: &webhook.discovery, namespace: &request.namespace, deadline },
             object: object.clone(),
+            hints: Inventory::default(),
             lists: Vec::new(),
             fresh: Inventory::default(),
-            remembered: request.dry_run.then(|| webhook.dry_runs.recall(request, &webhook.cache)).flatten(),
+            remembered: request.dry_run.then(|| webhook.memory.dry_runs.recall(request, &webhook.cache)).flatten(),
             observed: Inventory::default(),
             before: Inventory::default(),
             after: Inventory::default(),
@@ -69,11 +72,15 @@ impl<'a> Inquiry<'a> {
             rollback: None,
             failure: None,
         };
-        if let Some(pod) = object.pod()
-            && let Some(maker) = pod.workload()
-            && let Some(spec) =
-                inquiry.look(|view| Some(pod.spec.clone().marking_injected(&view.workload(&maker)?.template.spec)))
-        {
+        if let Some(pod) = object.pod() {
+            let spec = inquiry.look(|view| {
+                // The API server has not applied a LimitRange that is only remembered.
+                let spec = if inquiry.remembered.is_some() { view.admitted(&pod.spec) } else { pod.spec.clone() };
+                match pod.workload().and_then(|maker| view.workload(&maker)) {
+                    Some(maker) => spec.marking_injected(&maker.template.spec),
+                    None => spec,
+                }
+            });
             inquiry.object = Pod { spec, ..pod.clone() }.into();
         }
         inquiry.before.set(object.key(), request.old.clone());
@@ -87,7 +94,8 @@ impl<'a> Inquiry<'a> {
             (Object::Hpa(new), Some(Object::Hpa(old))) => !new.same_spec(old),
             // The model sees only a part of the template. The generation stands for the rest.
             (Object::Workload(new), Some(Object::Workload(old))) => {
-                (new.generation, &new.template, new.replicas) != (old.generation, &old.template, old.replicas)
+                self.new_template
+                    || (new.generation, &new.template, new.replicas) != (old.generation, &old.template, old.replicas)
             }
             _ => true,
         }
@@ -100,7 +108,8 @@ impl<'a> Inquiry<'a> {
 
     fn look_at_both<T>(&self, look: impl FnOnce(&View, &View) -> T) -> T {
         let cache = self.webhook.cache.read();
-        let layers = self.lists.iter().chain([&self.fresh]).chain(self.remembered.as_deref()).chain([&self.observed]);
+        let live = [&self.hints].into_iter().chain(&self.lists).chain([&self.fresh]);
+        let layers = live.chain(self.remembered.as_deref()).chain([&self.observed]);
         let view = layers.fold(cache.view(Origin::Admission, self.live.namespace), View::with);
         look(&view.clone().with(&self.before), &view.with(&self.after))
     }
@@ -120,14 +129,22 @@ impl<'a> Inquiry<'a> {
             new_template: self.new_template,
             rollback: self.rollback == Some(true),
             batch_dry_run: self.review.is_batch_dry_run(),
+            is_exempt: &|key| self.webhook.memory.exemptions.covers(self.live.namespace, key),
         };
         let config = &self.webhook.config;
         self.look_at_both(|before, after| {
             let mut judged = Vec::<Judged>::new();
             for hpa in self.affected(after) {
                 let (earlier, findings) = self.findings(before, after, hpa);
-                for finding in findings {
+                for mut finding in findings {
                     let verdict = write.verdict(config, after, &finding, &earlier);
+                    if verdict == Verdict::Warn
+                        && self.object.hpa().is_some()
+                        && config.mode_in(after) == Mode::Enforce
+                        && write.repair_will_mend(config, &finding, config.action(after, &finding))
+                    {
+                        finding.fix += &format!(", or restart {} to have it filled in", finding.subject);
+                    }
                     // Two HPAs that overlap each report the other.
                     let mirrors = |other: &Judged| {
                         other.finding.rule == finding.rule

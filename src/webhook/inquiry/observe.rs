@@ -27,11 +27,25 @@ impl Inquiry<'_> {
         }
         let live = self.live;
         let (pods, _) = futures::join!(live.pods(&selector, exact), self.observe_others(workloads));
+        self.keep_pods(pods, exact);
+    }
+
+    /// For a target that arrives after its HPA: the pods that are already under its selector.
+    pub(super) async fn observe_waiting_pods(&mut self, exact: bool) {
+        let is_awaited = self.review.request.old.is_none()
+            && self.look(|view| view.hpas_targeting(self.object.key()).next().is_some());
+        if let Some(selector) = self.object.selector().filter(|_| is_awaited) {
+            let pods = self.live.pods(selector, exact).await;
+            self.keep_pods(pods, exact);
+        }
+    }
+
+    fn keep_pods(&mut self, pods: Result<Vec<Object>, Failure>, exact: bool) {
         // Without leave to list pods, the templates still give a verdict.
         let pods =
             self.note(pods.or_else(|failure| if failure.is_forbidden() { Ok(Vec::new()) } else { Err(failure) }));
-        let pods = pods.into_iter().flatten();
-        if exact { pods.for_each(|pod| self.fresh.insert(pod)) } else { self.lists.insert(0, pods.collect()) }
+        let layer = if exact { &mut self.fresh } else { &mut self.hints };
+        pods.into_iter().flatten().for_each(|pod| layer.insert(pod));
     }
 
     /// For a workload write: what its new template becomes and, if that has a fault, its old one.
@@ -61,7 +75,7 @@ impl Inquiry<'_> {
             let remembered = self
                 .remembered
                 .as_ref()
-                .and_then(|_| self.webhook.dry_runs.blueprint(&self.review.request, &workload.key()));
+                .and_then(|_| self.webhook.memory.dry_runs.blueprint(&self.review.request, &workload.key()));
             self.observe(workload, remembered.or_else(|| self.blueprints.get(&workload.key()).cloned()))
         }));
         for observed in observations.await {

@@ -34,6 +34,12 @@ impl Inquiry<'_> {
         judged
     }
 
+    /// For `/mutate`, where a new template does not show in the generation yet.
+    pub async fn conclude_new_template(&mut self) -> Vec<Judged> {
+        self.new_template = true;
+        self.conclude().await
+    }
+
     /// Keeps a read's result, or else the fact that it failed.
     pub(super) fn note<T>(&mut self, result: Result<T, Failure>) -> Option<T> {
         result.map_err(|failure| self.failure.get_or_insert(failure)).ok()
@@ -53,6 +59,7 @@ impl Inquiry<'_> {
         if self.object.hpa().is_some() {
             self.observe_counted_pods(exact).await;
         } else if self.look(|view| !self.affected(view).is_empty()) {
+            self.observe_waiting_pods(exact).await;
             self.observe_written_template().await;
         }
     }
@@ -121,6 +128,12 @@ impl Inquiry<'_> {
                 keys.iter().filter_map(|key| view.get(key).found()?.target().cloned()).collect::<Vec<_>>()
             }),
         );
+        // A pod goes with its workload.
+        keys.extend(
+            self.look(|view| {
+                keys.iter().filter_map(|key| view.get(key).found()?.pod()?.workload()).collect::<Vec<_>>()
+            }),
+        );
         keys.extend(self.object.pod().and_then(|pod| pod.meta.owner.as_ref()).map(|owner| owner.key()));
         keys.insert(Key::new(Kind::Namespace, self.live.namespace));
         // A custom kind other than a target may have no scale subresource to read it by.
@@ -140,19 +153,5 @@ impl Inquiry<'_> {
         let subjects = lacking().map(|finding| finding.subject.clone()).collect();
         let has_observed = self.observe_others(subjects).await;
         self.read_history().await || has_observed || has_read
-    }
-
-    /// Finds out whether a workload update is a rollback. Returns whether that was still open.
-    async fn read_history(&mut self) -> bool {
-        let Some(old) = self.review.request.old.as_ref().and_then(Object::workload).filter(|_| self.rollback.is_none())
-        else {
-            return false;
-        };
-        let [wanted, current] =
-            [self.review.blueprint(), self.review.old_blueprint()].map(|blueprint| blueprint?.digest());
-        let revisions = self.live.revisions(old).await;
-        let retained = self.note(revisions).into_iter().flatten().any(|revision| Some(revision.digest) == wanted);
-        self.rollback = Some(retained && wanted != current);
-        true
     }
 }

@@ -1,0 +1,45 @@
+//! Telling a rollback from a new fault, by the revisions that the cluster retains.
+
+use super::Inquiry;
+use crate::{
+    cluster::{Blueprint, Failure},
+    model::{Hpa, Kind, Object, Revision, Workload},
+};
+
+impl Inquiry<'_> {
+    /// Finds out whether the write is a rollback. Returns whether that was still open.
+    pub(super) async fn read_history(&mut self) -> bool {
+        let rollback = match &self.object {
+            _ if self.rollback.is_some() => return false,
+            Object::Workload(workload) => self.returns_to_revision(workload).await,
+            Object::Hpa(hpa) => self.follows_rollback(hpa).await,
+            _ => return false,
+        };
+        self.rollback = Some(self.note(rollback) == Some(true));
+        true
+    }
+
+    /// That includes creating a workload again over the revisions that it left as orphans.
+    async fn returns_to_revision(&self, workload: &Workload) -> Result<bool, Failure> {
+        let [wanted, current] =
+            [self.review.blueprint(), self.review.old_blueprint()].map(|blueprint| blueprint?.digest());
+        // What a deleted namesake still owns is about to be collected.
+        let is_wanted = |old: &Revision| Some(old.digest) == wanted && (current.is_some() || old.is_orphan);
+        Ok(wanted != current && self.live.revisions(workload).await?.iter().any(is_wanted))
+    }
+
+    /// A release that is rolled back writes its old Deployment, and then the HPA that went with it.
+    async fn follows_rollback(&self, hpa: &Hpa) -> Result<bool, Failure> {
+        let target = self.look(|view| view.workload(&hpa.target).cloned()).filter(|target| {
+            target.kind == Kind::Deployment && target.meta.release.is_some() && target.meta.release == hpa.meta.release
+        });
+        let Some(target) = target else { return Ok(false) };
+        let wanted = self.blueprints.get(&hpa.target).and_then(Blueprint::digest);
+        let revisions = self.live.revisions(&target).await?;
+        let newest = revisions.iter().map(|revision| revision.number).max();
+        // The controller may not have renumbered it yet.
+        Ok(revisions
+            .iter()
+            .any(|old| Some(old.digest) == wanted && (old.was_rolled_back_to || Some(old.number) < newest)))
+    }
+}
