@@ -71,6 +71,16 @@ impl Namespace {
         self.api.get(&self.collection(kind)).ok().body["items"].items().to_vec()
     }
 
+    pub fn select(&self, kind: &str, label_selector: &str) -> Vec<Value> {
+        let query =
+            form_urlencoded::Serializer::new(String::new()).append_pair("labelSelector", label_selector).finish();
+        self.api.get(&format!("{}?{query}", self.collection(kind))).ok().body["items"].items().to_vec()
+    }
+
+    pub fn delete_all(&self, kind: &str) {
+        self.api.delete(&self.collection(kind)).ok();
+    }
+
     /// Waits until the object exists and `holds`, and returns it.
     #[track_caller]
     pub fn wait_for(&self, kind: &str, name: &str, holds: impl Fn(&Value) -> bool) -> Value {

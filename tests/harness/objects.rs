@@ -59,6 +59,11 @@ pub fn documents(text: &str) -> Vec<Value> {
     serde_saphyr::from_multiple::<Value>(text).unwrap().into_iter().filter(Value::is_object).collect()
 }
 
+/// The objects as a YAML stream.
+pub fn stream(objects: &[Value]) -> String {
+    objects.iter().map(|object| format!("---\n{object}\n")).collect()
+}
+
 pub trait Json {
     /// Sets the value at a JSON pointer, creating missing objects on the way. `~1` stands for a slash in a key.
     fn with(self, pointer: &str, value: impl Into<Value>) -> Value;
