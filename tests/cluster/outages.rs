@@ -7,19 +7,19 @@ use serde_json::{Value, json};
 use crate::harness::objects::*;
 use crate::harness::*;
 
-fn unsized_pod(app: &str) -> Value {
-    pod("stray", app, [container("app", "")])
+fn unsized_pod() -> Value {
+    pod("stray", "web", [container("app", "")])
 }
 
-fn autoscale(ns: &Namespace, app: &str) {
-    ns.create(&deployment(app, [container("app", "cpu=100m")])).ok();
-    ns.create(&hpa(app, "Deployment", app)).ok();
+fn autoscale(ns: &Namespace) {
+    ns.create(&deployment("web", [container("app", "cpu=100m")])).ok();
+    ns.create(&hpa("web", "Deployment", "web")).ok();
 }
 
-/// Pods are judged from the cache, so this shows that the cache has the app.
+/// Pods are judged from the cache, so this shows that the cache has the HPA.
 #[track_caller]
-fn wait_until_cached(ns: &Namespace, app: &str) {
-    let refused = || ns.dry_run(&unsized_pod(app)).such_that(|reply| reply.is_refusal("missing-requests"));
+fn wait_until_cached(ns: &Namespace) {
+    let refused = || ns.dry_run(&unsized_pod()).such_that(|reply| reply.is_refusal("missing-requests"));
     eventually("a pod to be refused", refused);
 }
 
@@ -45,32 +45,44 @@ fn no_request_fails_while_replicas_hand_over() {
 
 #[test]
 fn verdicts_are_right_again_after_each_outage() {
-    let cluster = Cluster::builder().without_controllers().without_metrics_api().start();
+    let cluster = Cluster::builder().without_controllers().without_metrics_api().with_audit_log().start();
     let mut guard = Scaleguard::builder(&cluster).start();
-    let ns = guard.namespace();
-    autoscale(&ns, "first");
+    // Each is filled before it is guarded, so that only a watch or a list can tell scaleguard of its objects.
+    let (first, second) = (cluster.namespace(), cluster.namespace());
 
     cluster.restart_api_server();
-    autoscale(&ns, "after-restart");
-    wait_until_cached(&ns, "after-restart");
+    autoscale(&first);
+    guard.guard(&first);
+    wait_until_cached(&first);
 
-    // A restarted API server has no history to resume from, so the changes that were slept through expire the watch.
-    let unguarded = cluster.namespace();
+    // The first restart cuts the watches. The second loses the history that they would resume from.
+    let hpa_lists = || {
+        let is_relist = |event: &&Value| {
+            event["user"]["username"] == guard.username()
+                && event["verb"] == "list"
+                && event["objectRef"]["resource"] == "horizontalpodautoscalers"
+                && event["objectRef"]["namespace"].is_null()
+        };
+        cluster.audit_events().iter().filter(is_relist).count()
+    };
     guard.replica().process.signal("STOP");
     cluster.restart_api_server();
-    autoscale(&unguarded, "unseen");
-    ns.delete("HorizontalPodAutoscaler", "first").ok();
+    autoscale(&second);
+    first.delete("HorizontalPodAutoscaler", "web").ok();
     cluster.restart_api_server();
+    let lists_before = hpa_lists();
     guard.replica().process.signal("CONT");
-    guard.guard(&unguarded);
-    wait_until_cached(&unguarded, "unseen");
-    let live_reads = |guard: &Scaleguard| guard.replica().metrics().sum("scaleguard_live_reads_total", &[]);
-    let before = live_reads(&guard);
-    ns.dry_run(&unsized_pod("first")).quiet();
-    assert_eq!(live_reads(&guard), before, "the deleted HPA is still cached");
+    eventually("the watch to expire", || hpa_lists() > lists_before);
+    guard.guard(&second);
+    wait_until_cached(&second);
+    let live_reads = || guard.replica().metrics().sum("scaleguard_live_reads_total", &[]);
+    let reads_before = live_reads();
+    first.dry_run(&unsized_pod()).quiet();
+    assert_eq!(live_reads(), reads_before, "the deleted HPA is still cached");
 
+    // This kills it with SIGKILL.
     guard.restart(0);
-    ns.dry_run(&unsized_pod("after-restart")).refused("missing-requests");
+    second.dry_run(&unsized_pod()).refused("missing-requests");
     guard.assert_working();
 }
 
@@ -79,10 +91,9 @@ fn every_review_is_answered_in_time_while_the_api_server_hangs() {
     let cluster = Cluster::builder().without_controllers().without_metrics_api().start();
     let guard = Scaleguard::builder(&cluster).start();
     let ns = guard.namespace();
-    autoscale(&ns, "web");
-    wait_until_cached(&ns, "web");
-    let faulty =
-        [unsized_pod("web"), hpa("rival", "Deployment", "web"), workload("Job", "web", [container("app", "")])];
+    autoscale(&ns);
+    wait_until_cached(&ns);
+    let faulty = [unsized_pod(), hpa("rival", "Deployment", "web"), workload("Job", "web", [container("app", "")])];
     let reviews = record_reviews(&ns, &faulty);
 
     let (client, url) = (guard.client(), format!("https://{}/validate?timeout=5s", guard.service));
@@ -103,5 +114,5 @@ fn every_review_is_answered_in_time_while_the_api_server_hangs() {
         assert!(guard.replica().passes("/readyz"));
     });
     assert_eq!(guard.replica().metrics().sum("scaleguard_unconfirmed_total", &[]), 150.0);
-    wait_until_cached(&ns, "web");
+    wait_until_cached(&ns);
 }
