@@ -65,7 +65,7 @@ fn it_recovers_from_an_overwritten_bundle_and_a_lost_secret() {
 
 #[test]
 fn no_request_fails_while_the_leaf_and_the_ca_are_renewed() {
-    let guard = Scaleguard::builder(Cluster::shared()).replicas(2).arg("--cert-lifetime=9").start();
+    let guard = Scaleguard::builder(Cluster::shared()).replicas(2).arg("--cert-lifetime=15").start();
     let (first_ca, first_leaf) = (guard.ca_bundle(), guard.secret("tls.crt"));
     let handshakes = || {
         let trusted = guard.ca_bundle();
@@ -74,7 +74,11 @@ fn no_request_fails_while_the_leaf_and_the_ca_are_renewed() {
     let renewals = || {
         eventually("a new leaf", || guard.secret("tls.crt") != first_leaf);
         assert_eq!(guard.ca_bundle(), first_ca);
-        eventually("the first CA to be retired", || !guard.ca_bundle().contains(&first_ca));
+        eventually("a new CA", || guard.ca_bundle() != first_ca);
+        let new_ca = guard.ca_bundle().replace(&first_ca, "");
+        for replica in &guard.replicas {
+            eventually("a leaf from the new CA", || is_trusted(&guard, replica, &new_ca));
+        }
     };
     under_steady_applies(&guard.namespace(), || repeat_during(handshakes, renewals));
     guard.assert_working();

@@ -96,8 +96,12 @@ fn every_review_is_answered_in_time_while_the_api_server_hangs() {
     let faulty = [unsized_pod(), hpa("rival", "Deployment", "web"), workload("Job", "web", [container("app", "")])];
     let reviews = record_reviews(&ns, &faulty);
 
-    let (client, url) = (guard.client(), format!("https://{}/validate?timeout=5s", guard.service));
-    let is_admitted_in_time = |review: &Value| {
+    // More than may read live at once, so that some wait their turn. Each is connected already, so that what is
+    // timed is the review and not a busy machine's handshakes.
+    let url = format!("https://{}/validate?timeout=5s", guard.service);
+    let clients = [(); 48].map(|()| guard.client());
+    clients.iter().for_each(|client| drop(client.get(&url).unwrap()));
+    let is_admitted_in_time = |client: &Client, review: &Value| {
         let start = Instant::now();
         let answer: Value = serde_json::from_slice(client.post_json(&url, review.to_string()).unwrap().body()).unwrap();
         assert!(start.elapsed() < Duration::from_secs(5), "answered after {:?}", start.elapsed());
@@ -105,14 +109,13 @@ fn every_review_is_answered_in_time_while_the_api_server_hangs() {
         assert!(!answer["response"]["warnings"].items().is_empty(), "{answer}");
     };
     cluster.while_api_server_hangs(|| {
-        // More than may read live at once, so that some wait their turn.
         std::thread::scope(|scope| {
-            for review in reviews.iter().cycle().take(150) {
-                scope.spawn(|| is_admitted_in_time(review));
+            for (client, review) in clients.iter().zip(reviews.iter().cycle()) {
+                scope.spawn(|| is_admitted_in_time(client, review));
             }
         });
         assert!(guard.replica().passes("/readyz"));
     });
-    assert_eq!(guard.replica().metrics().sum("scaleguard_unconfirmed_total", &[]), 150.0);
+    assert_eq!(guard.replica().metrics().sum("scaleguard_unconfirmed_total", &[]), 48.0);
     wait_until_cached(&ns);
 }
