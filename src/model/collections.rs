@@ -1,6 +1,6 @@
 //! Compact, immutable collections that read `null` as empty and refuse absurd lengths.
 
-use std::{fmt, marker::PhantomData, ops::Deref};
+use std::{cell::Cell, fmt, marker::PhantomData, ops::Deref};
 
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
@@ -10,6 +10,8 @@ pub type Text = compact_str::CompactString;
 /// The most entries that one list or map may hold. It stops a small body of `{},{},…` from
 /// growing into a large one in memory.
 pub const MAX_ENTRIES: usize = 2_000;
+/// The same, counting the entries of the lists and maps within it.
+const MAX_NESTED_ENTRIES: usize = 20_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct List<T>(Box<[T]>);
@@ -91,12 +93,35 @@ impl<V> Deref for Map<V> {
     }
 }
 
+thread_local! {
+    /// The entries that the outermost list or map being read may still hold. Serde has no other
+    /// way to pass state to a derived reader.
+    static NESTED_ROOM: Cell<Option<usize>> = const { Cell::new(None) };
+}
+
+/// Ends the count with the outermost list or map, however its reading ends.
+struct Outermost;
+
+impl Drop for Outermost {
+    fn drop(&mut self) {
+        NESTED_ROOM.set(None);
+    }
+}
+
 fn capped<T, E: Error>(mut next: impl FnMut() -> Result<Option<T>, E>) -> Result<Vec<T>, E> {
+    let _outermost = NESTED_ROOM.get().is_none().then(|| {
+        NESTED_ROOM.set(Some(MAX_NESTED_ENTRIES));
+        Outermost
+    });
     let mut items = Vec::new();
     while let Some(item) = next()? {
-        if items.len() == MAX_ENTRIES {
-            return Err(E::custom(format_args!("more than {MAX_ENTRIES} entries in one list or map")));
+        let room = NESTED_ROOM.get().and_then(|room| room.checked_sub(1));
+        if items.len() == MAX_ENTRIES || room.is_none() {
+            return Err(E::custom(format_args!(
+                "more than {MAX_ENTRIES} entries in one list or map, or {MAX_NESTED_ENTRIES} with those within it"
+            )));
         }
+        NESTED_ROOM.set(room);
         items.push(item);
     }
     Ok(items)

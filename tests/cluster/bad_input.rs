@@ -168,12 +168,16 @@ fn bodies_are_bounded_in_size_depth_and_total() {
     // Small entries cost more in memory than in JSON.
     let requests: Value = (0..300).map(|name| (name.to_string(), "1")).collect();
     let containers = vec![container("app", "").with("/resources/requests", requests); 2000];
-    let wide = target.reviews[0].clone().with("/request/object/spec/containers", containers).to_string();
-    std::thread::scope(|scope| {
-        for _ in 0..3 {
-            scope.spawn(|| assert_eq!(target.post("validate", wide.clone()).unwrap().0, 200));
-        }
-    });
+    let wide_pod = target.reviews[0].clone().with("/request/object/spec/containers", containers);
+    let expressions = vec![json!({"key": "a", "operator": "In", "values": vec![""; 1100]}); 2000];
+    let wide_selector = target.reviews[1].clone().with("/request/object/spec/selector/matchExpressions", expressions);
+    for wide in [wide_pod.to_string(), wide_selector.to_string()] {
+        std::thread::scope(|scope| {
+            for _ in 0..3 {
+                scope.spawn(|| assert_eq!(target.post("validate", wide.clone()).unwrap().0, 200));
+            }
+        });
+    }
 
     // Together, over twice the cap.
     let bodies = [target.padded(7 * MIB), target.padded(7 * MIB + 1)].map(bytes::Bytes::from);
