@@ -122,6 +122,8 @@ impl<'a> Doctor<'a> {
             let entry = |finding| Some(Entry::new(self.config.severity(view, &finding)?, view.namespace, finding));
             findings.into_iter().filter_map(entry).collect()
         });
+        // In `serve`, reviews share this thread.
+        tokio::task::yield_now().await;
         Diagnosis::new(hpa, entries)
     }
 }

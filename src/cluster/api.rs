@@ -5,6 +5,7 @@ use std::{fmt, path::Path, sync::Arc, time::Duration};
 use anyhow::anyhow;
 use bytes::Bytes;
 use http::{Method, Request, Response, header};
+use http_body_util::BodyExt;
 use kube::{
     Client, Config,
     client::Body,
@@ -110,7 +111,7 @@ impl Api {
     }
 
     pub async fn get(&self, path: &str) -> Result<Bytes, Failure> {
-        Ok(self.open(Method::GET, path, "", Vec::new()).await?.into_body().collect_bytes().await?)
+        read_body(self.open(Method::GET, path, "", Vec::new()).await?).await
     }
 
     pub async fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {
@@ -143,7 +144,7 @@ impl Api {
     }
 
     async fn write(&self, method: Method, path: &str, format: &str, object: &impl Serialize) -> Result<Bytes, Failure> {
-        Ok(self.open(method, path, format, serde_json::to_vec(object)?).await?.into_body().collect_bytes().await?)
+        read_body(self.open(method, path, format, serde_json::to_vec(object)?).await?).await
     }
 
     /// Sends a request and returns a successful response with its body unread.
@@ -163,9 +164,18 @@ impl Api {
         if status.is_success() {
             return Ok(response);
         }
-        let explained = serde_json::from_slice::<Status>(&response.into_body().collect_bytes().await?);
+        let explained = serde_json::from_slice::<Status>(&read_body(response).await?);
         Err(Failure { code: Some(status.as_u16()), message: explained.map_or(status.to_string(), |body| body.message) })
     }
+}
+
+/// Copies each frame as it arrives. Collecting the frames first would hold a large page twice.
+async fn read_body(response: Response<Body>) -> Result<Bytes, Failure> {
+    let (mut body, mut bytes) = (response.into_body(), Vec::new());
+    while let Some(frame) = body.frame().await {
+        bytes.extend_from_slice(&frame?.into_data().unwrap_or_default());
+    }
+    Ok(bytes.into())
 }
 
 #[derive(Deserialize)]

@@ -13,7 +13,8 @@ use super::{
 };
 use crate::model::{Kind, Object, Selector};
 
-const PAGE_SIZE: usize = 500;
+/// Two pages are in memory at once, and reviews wait while one is read.
+const PAGE_SIZE: usize = 250;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A list request: a collection and its query.

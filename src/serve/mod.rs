@@ -40,8 +40,9 @@ pub fn run(arguments: &Arguments, config: Config) -> Result<()> {
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!(%error, "could not raise the limit on open files");
     }
-    // Two threads answer tens of thousands of reviews a second. One a core would only cost memory.
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    // One thread answers tens of thousands of reviews a second. More would spend processor time on
+    // waking each other, and memory on a heap each.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(serve(arguments, config))
 }
 

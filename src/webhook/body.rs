@@ -92,6 +92,9 @@ async fn collect(body: &mut Body) -> Result<Received, Rejection> {
             drop(share);
             share = reserve(length)?;
         }
+        if declared > 0 && chunk.len() == declared {
+            return Ok(Received { bytes: chunk, _share: share });
+        }
         bytes.extend_from_slice(&chunk);
     }
     Ok(Received { bytes: bytes.into(), _share: share })

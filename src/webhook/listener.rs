@@ -21,7 +21,7 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
+    io::{AsyncRead, AsyncWrite, BufReader},
     net::TcpListener,
     sync::{Semaphore, watch},
     time::{sleep, timeout},
@@ -36,6 +36,8 @@ const FIRST_REQUEST: Duration = Duration::from_secs(5);
 /// Longer than the API server's own 90 s, so that it is the one to close an idle connection.
 const IDLE: Duration = Duration::from_secs(120);
 const READ_BUFFER: usize = 16 << 10;
+/// rustls reads 4 KiB at a time. With this, a usual review takes one system call instead of two.
+const SOCKET_BUFFER: usize = 12 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Lifecycle {
@@ -76,7 +78,9 @@ pub async fn listen(
             match tls {
                 None => Box::pin(converse(stream, arrival, router, lifecycle)).await,
                 Some(tls) => {
-                    if let Ok(Ok(stream)) = timeout(FIRST_REQUEST, tls.accept(stream)).await {
+                    if let Ok(Ok(stream)) =
+                        timeout(FIRST_REQUEST, tls.accept(BufReader::with_capacity(SOCKET_BUFFER, stream))).await
+                    {
                         Box::pin(converse(stream, arrival, router, lifecycle)).await;
                     }
                 }

@@ -92,5 +92,5 @@ fn calls_are_paged_reads_and_do_not_grow_with_healthy_hpas() {
     audit_as(&ns.cluster, &kubeconfig, "").ok();
     let calls = calls_so_far();
     assert!(for_one > 10 && calls.len() == 2 * for_one, "{for_one}, then {}", calls.len() - for_one);
-    assert!(calls.iter().all(|call| call["verb"] == "get" || call["requestURI"].text().contains("limit=500")));
+    assert!(calls.iter().all(|call| call["verb"] == "get" || call["requestURI"].text().contains("limit=")));
 }
