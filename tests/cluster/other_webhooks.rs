@@ -76,6 +76,13 @@ fn without_the_probe_the_sidecar_is_caught_at_the_first_pod() {
 }
 
 #[test]
+fn without_the_probe_older_pods_do_not_excuse_a_zero_request() {
+    let ns = Scene::under(&WITHOUT_PROBE);
+    ns.autoscale(&web("Deployment", SIZED));
+    ns.replace(&web("Deployment", "cpu=0")).refused("sum to zero");
+}
+
+#[test]
 fn injected_requests_hold_through_a_new_image_and_a_new_container() {
     for ns in with_and_without_probe() {
         let _defaulter = request_defaulter(&ns);

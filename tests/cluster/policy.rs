@@ -104,3 +104,14 @@ fn strict_refuses_every_pod_and_new_template_but_not_the_fix() {
     ns.replace(&web("Deployment", SIZED)).ok();
     ns.wait_for_hpa("web", "ValidMetricFound");
 }
+
+#[test]
+fn one_command_switches_it_off_even_when_it_is_down_and_fails_closed() {
+    let guard = Scaleguard::builder(Cluster::shared()).start();
+    let ns = Scene::under(&guard);
+    guard.replica().process.kill();
+    assert_eq!(ns.create(&hpa_of("Deployment")).status, 500);
+    ns.kubectl(&format!("delete mutatingwebhookconfiguration,validatingwebhookconfiguration {}", guard.name)).ok();
+    eventually("writes to pass", || ns.create(&hpa_of("Deployment")).such_that(Reply::succeeded));
+    ns.create(&web("Deployment", UNSIZED)).quiet();
+}

@@ -154,6 +154,8 @@ fn failure(failed: &Value) -> Failure {
         "FailedGetScale" if says(&["no matches for kind"]) => Cause::Reference,
         "FailedGetScale" if says(&["\" not found"]) => Cause::NoTarget,
         "FailedGetScale" => Cause::NoScale,
+        // 1.23 looks for the request before it notices that there are no samples, which no request would bring.
+        _ if says(&["ephemeral-storage"]) => Cause::NoSamples,
         _ if says(&["missing request", "missing pod-level request", "matched known pods"]) => Cause::Requests,
         _ if says(&["did not receive metrics", "not present in metrics", "no metrics returned"]) => Cause::NoSamples,
         _ => panic!("the controller fails in a way that the judge does not know: {failed}"),

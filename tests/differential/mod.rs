@@ -50,22 +50,14 @@ pub fn run(guard: &Scaleguard, seeds: Range<u64>, mut progress: impl FnMut(usize
     let bundles: Vec<_> = seeds.map(|seed| Bundle::generate(seed, minor)).collect();
     let (mut report, rehearsals) = (Report::default(), guard.namespace());
     for (number, batch) in bundles.chunks(BATCH).enumerate() {
-        let opinions = batch.iter().map(|bundle| {
-            let namespace = guard.namespace();
-            let applied = opinion::of_admission(bundle, &namespace, Namespace::create);
-            namespace.delete_all("HorizontalPodAutoscaler");
-            let user = rehearsals.as_user(&format!("seed-{}", bundle.seed));
-            [
-                applied,
-                opinion::of_admission(bundle, &user, Namespace::dry_run),
-                opinion::of_check(bundle, cluster.sandbox()),
-            ]
-        });
-        let opinions: Vec<_> = opinions.collect();
-
         let mut sets: Vec<&[Value]> = batch.iter().flat_map(|bundle| [&bundle.objects[..], &bundle.intended]).collect();
         sets.dedup();
-        let verdicts = judge(cluster, &sets);
+        // The judge spends much of its time waiting for the controller's next sync.
+        let (opinions, verdicts) = std::thread::scope(|scope| {
+            let judging = scope.spawn(|| judge(cluster, &sets));
+            let opinions: Vec<_> = batch.iter().map(|bundle| opinions_of(bundle, guard, &rehearsals)).collect();
+            (opinions, judging.join().unwrap())
+        });
         let verdict = |objects: &[Value]| &verdicts[sets.iter().position(|set| *set == objects).unwrap()];
         for (bundle, opinions) in batch.iter().zip(&opinions) {
             let (written, intended) = (verdict(&bundle.objects), verdict(&bundle.intended));
@@ -84,6 +76,15 @@ pub fn run(guard: &Scaleguard, seeds: Range<u64>, mut progress: impl FnMut(usize
         progress(number * BATCH + batch.len(), &report);
     }
     report
+}
+
+/// In the order of [`WAYS`]. Dry runs store nothing, so they share a namespace and differ in their user.
+fn opinions_of(bundle: &Bundle, guard: &Scaleguard, rehearsals: &Namespace) -> [Opinion; 3] {
+    let (namespace, user) = (guard.namespace(), rehearsals.as_user(&format!("seed-{}", bundle.seed)));
+    let applied = opinion::of_admission(bundle, &namespace, Namespace::create);
+    namespace.delete_all("HorizontalPodAutoscaler");
+    let rehearsed = opinion::of_admission(bundle, &user, Namespace::dry_run);
+    [applied, rehearsed, opinion::of_check(bundle, namespace.cluster.sandbox())]
 }
 
 impl Tally {

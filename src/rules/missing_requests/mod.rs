@@ -88,7 +88,11 @@ fn is_certain(scaler: &Autoscaler, source: &Source, metric: &ResourceMetric, gap
             let vpas = || view.targeting(workload.key()).filter_map(Object::vpa);
             let steered = |name| vpas().any(|vpa| vpa.steers(name, &metric.resource));
             let vpa_may_fill = !containers.is_empty() && containers.iter().all(|container| steered(&container.name));
-            let may_be_mended = workload.observed_is_dated && containers.iter().all(|container| container.injected);
+            let lies_with_injector = match gap {
+                Gap::Missing(containers) => containers.iter().all(|container| container.injected),
+                Gap::Zero => source.spec.running().any(|container| container.injected),
+            };
+            let may_be_mended = workload.observed_is_dated && lies_with_injector;
             let foreseen = view.knows(Kind::LimitRange) && !leaving && !vpa_may_fill && !may_be_mended;
             if view.origin == Origin::Audit {
                 seen_in_pods(scaler, source, metric).unwrap_or(foreseen)
