@@ -63,7 +63,10 @@ struct Trial<'a> {
 impl<'a> Trial<'a> {
     fn begin(cluster: &Cluster, objects: &'a [Value]) -> Self {
         let namespace = cluster.namespace();
-        objects.iter().filter(|object| object["kind"] != HPA).for_each(|object| _ = namespace.create(object).ok());
+        objects
+            .iter()
+            .filter(|object| object["kind"] != HPA)
+            .for_each(|object| _ = super::create(&namespace, object).ok());
         Self { namespace, objects, rejections: Vec::new() }
     }
 

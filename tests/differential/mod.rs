@@ -17,8 +17,8 @@ use serde_json::Value;
 use self::controller::{Cause, Failure, judge};
 use self::generator::Bundle;
 use self::opinion::Opinion;
-use crate::harness::objects::stream;
-use crate::harness::{Namespace, Scaleguard};
+use crate::harness::objects::{container, pod, stream};
+use crate::harness::{Namespace, Reply, Scaleguard, eventually};
 
 /// The controller syncs every HPA every two seconds, so only this many bundles are alive at once.
 const BATCH: usize = 40;
@@ -78,10 +78,23 @@ pub fn run(guard: &Scaleguard, seeds: Range<u64>, mut progress: impl FnMut(usize
     report
 }
 
+/// The API server applies LimitRanges from a cache, so the next pod has to wait until one is in it.
+fn create(namespace: &Namespace, object: &Value) -> Reply {
+    let reply = namespace.create(object);
+    if let Some(defaults) = reply.body["spec"]["limits"][0]["defaultRequest"].as_object() {
+        let canary = pod("canary", "canary", [container("app", "")]);
+        eventually("the LimitRange to apply", || {
+            let requests = namespace.dry_run(&canary).body["spec"]["containers"][0]["resources"]["requests"].take();
+            defaults.keys().all(|resource| !requests[resource].is_null())
+        });
+    }
+    reply
+}
+
 /// In the order of [`WAYS`]. Dry runs store nothing, so they share a namespace and differ in their user.
 fn opinions_of(bundle: &Bundle, guard: &Scaleguard, rehearsals: &Namespace) -> [Opinion; 3] {
     let (namespace, user) = (guard.namespace(), rehearsals.as_user(&format!("seed-{}", bundle.seed)));
-    let applied = opinion::of_admission(bundle, &namespace, Namespace::create);
+    let applied = opinion::of_admission(bundle, &namespace, create);
     namespace.delete_all("HorizontalPodAutoscaler");
     let rehearsed = opinion::of_admission(bundle, &user, Namespace::dry_run);
     [applied, rehearsed, opinion::of_check(bundle, namespace.cluster.sandbox())]
