@@ -57,16 +57,19 @@ pub async fn watch(api: Api, cache: Arc<Cache>, kind: Kind, ready: oneshot::Send
         let Err(failure) = step else {
             if is_listing {
                 tracing::info!(kind = kind.name(), "listed");
+                announce();
+            } else {
+                retry = FIRST_RETRY;
             }
-            announce();
-            retry = FIRST_RETRY;
             continue;
         };
-        if failure.code.is_some_and(|code| code != 429) {
+        // The version has expired, or is from a future that an etcd restore undid.
+        if matches!(failure.code, Some(410 | 504)) {
             version = None;
         }
         let not_installed = kind == Kind::Vpa && failure.is_not_found();
         if not_installed || (only_for_advice && failure.is_forbidden()) {
+            version = None;
             cache.retain(kind, |_, _| false);
             cache.set_listed(kind, not_installed);
             announce();
