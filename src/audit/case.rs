@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::{Doctor, scheduling};
 use crate::{
     cluster::Listing,
-    model::{Hpa, Kind, Object, Phase, Pod, Text, Workload},
+    model::{Hpa, Kind, Object, Pod, Text, Workload},
     rules::{Autoscaler, Inventory, Origin, View},
 };
 
@@ -16,11 +16,13 @@ pub struct Case<'a> {
     hpa: &'a Hpa,
     /// What the cache does not hold.
     learnt: Inventory,
+    /// The pods under the selector have been read for this HPA.
+    has_read_pods: bool,
 }
 
 impl<'a> Case<'a> {
     pub fn new(doctor: &'a Doctor<'a>, hpa: &'a Hpa) -> Self {
-        Self { doctor, hpa, learnt: Inventory::default() }
+        Self { doctor, hpa, learnt: Inventory::default(), has_read_pods: false }
     }
 
     pub fn look<T>(&self, look: impl FnOnce(&View) -> T) -> T {
@@ -43,6 +45,7 @@ impl<'a> Case<'a> {
     pub async fn read_pods(&mut self) {
         let Some(selector) = self.look(|view| view.get(&self.hpa.target).found()?.selector().cloned()) else { return };
         let pods = self.doctor.live(&self.hpa.meta.namespace).pods(&selector, false).await;
+        self.has_read_pods = pods.is_ok();
         self.doctor.noting("pods", pods).into_iter().flatten().for_each(|pod| self.learnt.insert(pod));
     }
 
@@ -76,10 +79,10 @@ impl<'a> Case<'a> {
         })
     }
 
-    pub async fn explain_pending_pods(&mut self) {
+    pub async fn explain_unready_pods(&mut self) {
         // The pods of one workload share their scheduling rules, so one explanation serves for all.
         let mut explained = BTreeMap::new();
-        for pod in self.own_pods(|pod| pod.phase == Phase::Pending) {
+        for pod in self.own_pods(|pod| !pod.is_ready()) {
             let stuck = match explained.get(&pod.workload()).filter(|_| scheduling::is_unschedulable(&pod)) {
                 Some(stuck) => Option::clone(stuck),
                 None => scheduling::why_stuck(self.doctor, &pod).await,
@@ -101,13 +104,15 @@ impl<'a> Case<'a> {
         }
         let target = &self.hpa.target;
         let Some(set) = self.look(|view| {
-            view.workload(target).filter(|set| set.kind == Kind::StatefulSet && view.knows(Kind::Pod)).cloned()
+            view.workload(target)
+                .filter(|set| set.kind == Kind::StatefulSet && (self.has_read_pods || view.knows(Kind::Pod)))
+                .cloned()
         }) else {
             return;
         };
         let pods = self.own_pods(|pod| pod.workload().as_ref() == Some(target));
-        // It creates its pods in order, so one that does not start explains those that are missing.
-        if pods.len() >= set.replicas.max(0) as usize || pods.iter().any(|pod| pod.stuck.is_some()) {
+        // It creates its pods in order, so an unready one explains those that are missing, whatever an old Event says.
+        if pods.len() >= set.replicas.max(0) as usize || !pods.iter().all(Pod::is_ready) {
             return;
         }
         let about =

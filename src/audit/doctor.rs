@@ -104,7 +104,7 @@ impl<'a> Doctor<'a> {
             tokio::time::sleep(POD_READ_PAUSE).await;
         }
         case.learn_from_pods();
-        case.explain_pending_pods().await;
+        case.explain_unready_pods().await;
         case.read_create_failure().await;
         let entries = case.look(|view| {
             let mut findings = rules::check(view, &hpa);
@@ -118,7 +118,8 @@ impl<'a> Doctor<'a> {
             });
             findings
                 .extend(upstream.iter().map(|finding| Finding { hpa: hpa.meta.name.clone(), ..(*finding).clone() }));
-            findings.sort_by_key(|finding| !controller_condition::accounts_for_failure(&hpa, finding));
+            let rank = |finding: &Finding| rules::ALL.iter().position(|rule| *rule == finding.rule);
+            findings.sort_by_key(|finding| (!controller_condition::accounts_for_failure(&hpa, finding), rank(finding)));
             let entry = |finding| Some(Entry::new(self.config.severity(view, &finding)?, view.namespace, finding));
             findings.into_iter().filter_map(entry).collect()
         });

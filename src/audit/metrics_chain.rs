@@ -73,7 +73,7 @@ async fn examine(
     let backend = |state: String, fix: &str, command: String| Some(Backend { state, fix: fix.into(), command });
     let selector = match doctor.api.get_core::<Service>("services", namespace, service).await {
         Err(failure) if failure.is_not_found() => {
-            return backend("does not exist".into(), "reinstall the metrics server", "get services".into());
+            return backend("does not exist".into(), "reinstall what serves the API", "get services".into());
         }
         read => Selector::from(doctor.noting("the metrics server's Service", read)?.spec.selector),
     };
@@ -91,7 +91,7 @@ async fn examine(
         let standing = if is_down { "should serve" } else { "is a spare for" };
         let whose = format!("Pod {namespace}/{}, which {standing} {},", pod.meta.name, api.group());
         let describe = format!("kubectl -n {namespace} describe pod {}", pod.meta.name);
-        findings.push(pods_not_starting::of_pod(pod, &whose, &stuck, describe).detail(api.group()));
+        findings.push(pods_not_starting::of_pod(pod, &whose, &stuck, describe).detail(api.group()).certain_if(is_down));
     }
     if !is_down {
         None
@@ -128,7 +128,7 @@ async fn why_no_pods(doctor: &Doctor<'_>, namespace: &str, selector: &Selector) 
         }
         None => (
             format!("none has the labels {selector}"),
-            "correct the Service's selector, or reinstall the metrics server",
+            "correct the Service's selector, or reinstall what serves the API",
             "get pods --show-labels".into(),
         ),
     };

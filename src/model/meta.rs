@@ -60,6 +60,8 @@ pub struct Condition {
     pub status: Text,
     pub reason: Text,
     pub message: Text,
+    #[serde(rename = "lastTransitionTime")]
+    pub since: Option<Text>,
 }
 
 impl Condition {

@@ -16,6 +16,8 @@ pub struct Pod {
     pub created: Text,
     pub phase: Phase,
     pub stuck: Option<Box<Stuck>>,
+    /// When it last stopped being Ready, if it is not.
+    pub unready_since: Option<Text>,
     pub is_probe: bool,
     /// LimitRanger's note of what it set: `…: cpu, memory request for container app; cpu limit for…`.
     pub defaulted: Option<Box<str>>,
@@ -88,6 +90,10 @@ impl Pod {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }
 
+    pub fn is_ready(&self) -> bool {
+        self.phase == Phase::Running && self.unready_since.is_none()
+    }
+
     /// Neither finished nor terminating.
     pub fn is_live(&self) -> bool {
         !self.is_finished() && !self.meta.deleting
@@ -134,6 +140,11 @@ impl From<Manifest<PodSpec, Status>> for Pod {
             created: metadata.creation_timestamp.unwrap_or_default(),
             phase: status.phase,
             stuck: status.stuck().map(Box::new),
+            unready_since: status
+                .conditions
+                .iter()
+                .find(|state| state.is("Ready", false))
+                .map(|state| state.since.clone().unwrap_or_default()),
             is_probe: metadata.annotations.probe.is_some(),
             defaulted: metadata.annotations.limit_ranger,
         }

@@ -2,7 +2,9 @@
 
 use serde::Deserialize;
 
-use super::{Condition, Key, Kind, Labels, List, Meta, PodSpec, Selector, Template, Text, meta::Manifest};
+use super::{
+    Condition, Key, Kind, Labels, List, Meta, PodSpec, Quantity, Resources, Selector, Template, Text, meta::Manifest,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Workload {
@@ -15,6 +17,8 @@ pub struct Workload {
     pub replicas: i32,
     /// The count that its manifest sets, as opposed to the server's default or an HPA's choice.
     pub declared_replicas: Option<i32>,
+    /// The storage of each claim that a StatefulSet makes for every replica.
+    pub claims_per_replica: List<Quantity>,
     /// It is at its first revision and shows no sign of ever having had an available pod.
     pub in_first_rollout: bool,
     /// Why its controller cannot create pods.
@@ -81,6 +85,7 @@ impl Workload {
             template,
             replicas: if idle { 0 } else { spec.replicas.or(spec.parallelism).unwrap_or(1) },
             declared_replicas: metadata.declared_replicas(spec.replicas),
+            claims_per_replica: spec.volume_claim_templates.iter().map(ClaimTemplate::storage).collect(),
             in_first_rollout: first_revision && !may_have_served && status.ready_replicas == 0,
             create_failure: condition("ReplicaFailure").map(|state| state.message.as_str().into()),
             observed: None,
@@ -120,6 +125,19 @@ struct JobSpec {
 #[serde(default)]
 struct ClaimTemplate {
     metadata: Named,
+    spec: ClaimTemplateSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ClaimTemplateSpec {
+    resources: Resources,
+}
+
+impl ClaimTemplate {
+    fn storage(&self) -> Quantity {
+        self.spec.resources.requests.get("storage").copied().unwrap_or_default()
+    }
 }
 
 #[derive(Default, Deserialize)]

@@ -1,8 +1,8 @@
 use super::{
-    Action, Autoscaler, Finding, Origin, Rule, missing_requests, overlapping_hpas, scaled_to_zero, target_missing,
-    target_not_scalable, target_reference, unknown_container, unsupported_resource,
+    Action, Autoscaler, Finding, Origin, Rule, missing_requests, overlapping_hpas, pods_not_starting, scaled_to_zero,
+    target_missing, target_not_scalable, target_reference, unknown_container, unsupported_resource,
 };
-use crate::model::{Condition, Hpa, Metric};
+use crate::model::{Condition, Hpa, Metric, MetricsApi};
 
 pub static RULE: Rule = Rule {
     id: "controller-condition",
@@ -16,7 +16,7 @@ is never reported as healthy.
 An HPA with one failing metric among several can look healthy: it scales up on the others, and never
 scales down.
 
-Only `audit` reports it.",
+It is reported by `audit` and by the timed diagnosis, never at a write.",
     check,
 };
 
@@ -49,9 +49,22 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
 
 /// Whether the finding is a cause of the HPA's failure, or else the only account of it.
 pub fn accounts_for_failure(hpa: &Hpa, finding: &Finding) -> bool {
-    let reason = hpa.status.failure.as_ref().map(|failure| failure.reason.as_str());
-    let reason = reason.or((!hpa.status.unread_metrics.is_empty()).then_some("FailedGetResourceMetric"));
-    reason.is_some_and(|reason| finding.rule == &RULE || explains(hpa, reason, finding))
+    let stated = hpa.status.failure.as_ref().map(|failure| failure.reason.as_str());
+    // The condition names only the first metric that fails, and none while another works.
+    let unread = hpa.status.unread_metrics.iter().filter_map(|at| hpa.metrics.get(*at)).map(reason_for);
+    let mut reasons =
+        stated.into_iter().chain(unread.filter(|_| stated.is_none_or(|reason| reason.ends_with("Metric"))));
+    reasons.any(|reason| finding.rule == &RULE || explains(hpa, reason, finding))
+}
+
+fn reason_for(metric: &Metric) -> &str {
+    match metric {
+        Metric::Resource(metric) if metric.container.is_some() => "FailedGetContainerResourceMetric",
+        Metric::Resource(_) => "FailedGetResourceMetric",
+        Metric::Pods => "FailedGetPodsMetric",
+        Metric::Object => "FailedGetObjectMetric",
+        Metric::External => "FailedGetExternalMetric",
+    }
 }
 
 fn explains(hpa: &Hpa, reason: &str, finding: &Finding) -> bool {
@@ -66,9 +79,10 @@ fn explains(hpa: &Hpa, reason: &str, finding: &Finding) -> bool {
         }
         _ => &[],
     };
-    // Such a finding is the metrics API's outage, or one of its pods.
-    let is_upstream = reason.ends_with("Metric") && finding.metrics_api().is_some();
-    is_upstream || causes.contains(&finding.rule)
+    let api = hpa.metrics.iter().find(|metric| reason_for(metric) == reason).map(Metric::api);
+    let api_is_down = finding.certain && finding.metrics_api() == api;
+    let has_no_samples = finding.detail == pods_not_starting::NONE_READY && api != Some(MetricsApi::External);
+    causes.contains(&finding.rule) || (api.is_some() && (api_is_down || has_no_samples))
 }
 
 fn metric_name(metric: &Metric) -> &str {

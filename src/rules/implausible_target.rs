@@ -16,7 +16,12 @@ Usage cannot pass the limit, and the HPA scales up only when usage passes the ta
 };
 
 const SMALLEST_MEMORY: Quantity = Quantity::units(1 << 20);
-const LARGEST_CPU: Quantity = Quantity::units(32);
+/// From here a target that dwarfs the request is suspect, and from four times this, any other too.
+const LARGE_CPU: Quantity = Quantity::units(8);
+const LARGE_MEMORY: Quantity = Quantity::units(64 << 30);
+/// Stand in for an unknown request when guessing what was meant.
+const USUAL_CPU: Quantity = Quantity::from_millis(250);
+const USUAL_MEMORY: Quantity = Quantity::units(512 << 20);
 
 fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
     let pods = scaler.target_pods().map(|source| &*source.spec);
@@ -43,22 +48,30 @@ fn total(spec: &PodSpec, metric: &ResourceMetric, side: fn(&Resources) -> &Amoun
 
 fn wrong_unit(metric: &ResourceMetric, request: Option<Quantity>) -> Option<(String, String)> {
     let Goal::AverageValue(value) = metric.goal else { return None };
-    let number = value.to_string().trim_end_matches(char::is_alphabetic).to_owned();
-    if metric.resource == "memory" && value < SMALLEST_MEMORY {
-        let bytes = value.millis() as f64 / 1000.0;
-        Some((
-            format!("{value}, which is {bytes} bytes, so it stays at maxReplicas"),
-            format!("write {number}Mi, if you meant that"),
-        ))
-    } else if metric.resource == "cpu" && value >= LARGEST_CPU && request.is_none_or(|request| request.times(4) < value)
-    {
-        Some((
-            format!("{value} whole cores a pod, so it never scales up"),
-            format!("write {number}m, if you meant that"),
-        ))
-    } else {
-        None
-    }
+    let dwarfs_request = |factor| request.map(|request| request.times(factor) < value);
+    let is_beyond = |large: Quantity| {
+        (value >= large && dwarfs_request(50) == Some(true))
+            || (value >= large.times(4) && dwarfs_request(4) != Some(false))
+    };
+    let (problem, units, usual): (_, &[_], _) = match metric.resource.as_str() {
+        "cpu" if is_beyond(LARGE_CPU) => {
+            (format!("{value} whole cores a pod, so it never scales up"), &["m"], USUAL_CPU)
+        }
+        "memory" if is_beyond(LARGE_MEMORY) => (format!("{value} a pod, so it never scales up"), &["Mi"], USUAL_MEMORY),
+        "memory" if value < SMALLEST_MEMORY => {
+            let bytes = value.millis() as f64 / 1000.0;
+            (format!("{bytes} bytes, so it stays at maxReplicas"), &["Mi", "Gi"], USUAL_MEMORY)
+        }
+        _ => return None,
+    };
+    // The API server stores `2000m` as `2`, so either number may be the one that was written.
+    let numbers = [value.to_string().trim_end_matches(char::is_alphabetic).to_owned(), value.millis().to_string()];
+    let readings = numbers.iter().flat_map(|number| units.iter().map(move |unit| format!("{number}{unit}")));
+    let magnitude = |amount: Quantity| ((amount.millis().max(1) as f64).log2() * 100.0) as u32;
+    let distance = |reading: &String| {
+        reading.parse().map_or(u32::MAX, |read| magnitude(read).abs_diff(magnitude(request.unwrap_or(usual))))
+    };
+    Some((problem, format!("write {}, if you meant that", readings.min_by_key(distance)?)))
 }
 
 fn out_of_reach(

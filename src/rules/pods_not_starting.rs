@@ -13,15 +13,20 @@ The HPA has raised the replica count, and no capacity follows. Its own condition
 it only sets a number. The finding gives the cause: the scheduling rule and taint that rule out each
 node, the registry's answer, or the quota that refuses the pods.
 
-Only `audit` reports it.",
+It is reported by `audit` and by the timed diagnosis, never at a write.",
     check,
 };
+
+/// The detail of a finding on a target that has no ready pod, and so no metrics.
+pub(super) const NONE_READY: &str = "no pod is ready";
 
 fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
     if scaler.view.origin != Origin::Audit {
         return;
     }
     let target = &scaler.hpa.target;
+    let own = || scaler.counted.iter().filter(|source| source.of_target).filter_map(|source| source.object.pod());
+    let extent = if own().any(Pod::is_ready) { "" } else { NONE_READY };
     // A custom target such as a Rollout makes its pods through ReplicaSets.
     let selected = scaler.selector().into_iter().flat_map(|selector| scaler.view.selected_by(selector));
     let owned = selected
@@ -37,18 +42,19 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
                 format!("describe {}", target.for_kubectl()),
             ),
         };
-        findings.push(scaler.finding(&RULE, problem, fix.into()).on(target.clone()).paste(scaler.kubectl(command)));
+        findings.push(
+            scaler.finding(&RULE, problem, fix.into()).on(target.clone()).detail(extent).paste(scaler.kubectl(command)),
+        );
     }
-    let own = scaler.counted.iter().filter(|source| source.of_target).filter_map(|source| source.object.pod());
     let mut by_reason = BTreeMap::<_, (&Pod, &Stuck, usize)>::new();
-    for (pod, stuck) in own.filter(|pod| pod.is_live()).filter_map(|pod| Some((pod, pod.stuck.as_deref()?))) {
+    for (pod, stuck) in own().filter(|pod| pod.is_live()).filter_map(|pod| Some((pod, pod.stuck.as_deref()?))) {
         by_reason.entry(&stuck.reason).or_insert((pod, stuck, 0)).2 += 1;
     }
     for (pod, stuck, count) in by_reason.into_values() {
         let others = if count > 1 { format!(", like {} more,", count - 1) } else { String::new() };
         let describe = scaler.kubectl(format_args!("describe {}", pod.key().for_kubectl()));
         let finding = of_pod(pod, &format!("{} of {target}{others}", pod.key()), stuck, describe);
-        findings.push(Finding { hpa: scaler.hpa.meta.name.clone(), ..finding });
+        findings.push(Finding { hpa: scaler.hpa.meta.name.clone(), ..finding.detail(extent) });
     }
 }
 
@@ -57,6 +63,7 @@ pub fn of_pod(pod: &Pod, whose: &str, stuck: &Stuck, describe: String) -> Findin
     let state = match stuck.reason.as_str() {
         "Unschedulable" | "SchedulingGated" => "is Pending",
         "ImagePullBackOff" | "ErrImagePull" | "InvalidImageName" => "cannot pull its image",
+        "NotReady" => "runs but does not become Ready",
         _ => "does not start",
     };
     let problem = format!("{whose} {state} ({}): {}", stuck.reason, stuck.message.trim_end_matches('.'));
@@ -73,6 +80,8 @@ fn remedy(stuck: &Stuck) -> String {
             "check the image's name, its tag and imagePullSecrets"
         }
         "Unschedulable" if says(&["insufficient"]) => "add nodes, or lower the pod's requests",
+        "Unschedulable" if says(&["persistentvolumeclaim", "volume"]) => "see to the pod's volume claims",
+        "NotReady" => "find out why its readiness probe fails",
         "Unschedulable" => "add a node that the pod may run on, or relax its scheduling rules",
         "CrashLoopBackOff" => "read the container's last log with kubectl logs --previous",
         _ => "read the pod's events",

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use serde_json::json;
 
 use super::{Action, Autoscaler, Finding, Place, Rule};
@@ -61,10 +63,13 @@ fn refusal(scaler: &Autoscaler, quota: &Quota, spec: &PodSpec) -> Option<Finding
 }
 
 fn shortfall(scaler: &Autoscaler, quota: &Quota, spec: &PodSpec) -> Option<Finding> {
+    let claims = scaler.workload().map_or(&[][..], |workload| &workload.claims_per_replica);
     let cost = |key: &str| {
         let (is_limit, resource) = meaning(key);
         let own = match resource {
             "pods" | "count/pods" => Some(Quantity::units(1)),
+            "persistentvolumeclaims" | "count/persistentvolumeclaims" => Some(Quantity::units(claims.len() as i64)),
+            "storage" => Some(claims.iter().copied().sum()),
             _ if is_limit => spec.total_limit(resource),
             _ => spec.total_request(resource),
         };
@@ -75,11 +80,13 @@ fn shortfall(scaler: &Autoscaler, quota: &Quota, spec: &PodSpec) -> Option<Findi
         Some((hard.millis().checked_div(cost.millis())?, key, hard, cost))
     });
     let (hpa, max) = (scaler.hpa, i64::from(scaler.hpa.max_replicas));
-    let (fits, key, hard, cost) = capacities.min().filter(|(fits, ..)| *fits < max)?;
-    let (name, needed) = (&quota.meta.name, cost.times(max));
+    let short: Vec<_> = capacities.filter(|(fits, ..)| *fits < max).collect();
+    let (name, (fits, key, hard, cost)) = (&quota.meta.name, short.iter().min()?);
+    let needed: BTreeMap<_, _> = short.iter().map(|(_, key, _, cost)| (key, cost.times(max).to_string())).collect();
+    let raises: Vec<_> = needed.iter().map(|(key, amount)| format!("{key} to {amount}")).collect();
     let problem =
         format!("quota {name} holds {fits} of {max} replicas of HPA {} ({key} {hard}, {cost} a pod)", hpa.meta.name);
-    let fix = format!("raise {key} in quota {name} to {needed}, or lower maxReplicas");
-    let paste = scaler.patch(&Key::new(Kind::Quota, name), json!({"hard": {key.as_str(): needed.to_string()}}));
+    let fix = format!("raise {} in quota {name}, or lower maxReplicas", raises.join(" and "));
+    let paste = scaler.patch(&Key::new(Kind::Quota, name), json!({"hard": needed}));
     Some(scaler.finding(&RULE, problem, fix).at(Place::Field(&["spec", "maxReplicas"])).paste(paste))
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::objects::{Json, container, deployment, documents, hpa, object, utilization};
+use crate::harness::objects::{Json, container, deployment, documents, hpa, object, utilization, workload};
 use crate::harness::{Cluster, Namespace, Scaleguard, eventually};
 
 fn web() -> Value {
@@ -56,7 +56,7 @@ fn advice_has_the_numbers_comes_from_either_side_and_is_not_repeated() {
     let reply = ns.create(&web_hpa()).warned("quota-below-max");
     assert_eq!(
         reply.warning("quota-below-max").unwrap(),
-        "scaleguard quota-below-max: raise requests.cpu in quota compute to 500m, or lower maxReplicas; \
+        "scaleguard quota-below-max: raise requests.cpu to 500m in quota compute, or lower maxReplicas; \
          quota compute holds 3 of 5 replicas of HPA web (requests.cpu 300m, 100m a pod)"
     );
 
@@ -92,6 +92,45 @@ fn a_quota_applies_only_within_its_scopes_and_may_refuse_pods_outright() {
         warning.contains("add resources.limits.memory to container app; quota limits refuses every pod"),
         "{warning}"
     );
+}
+
+#[test]
+fn a_quota_holds_a_stateful_sets_claims_too() {
+    let ns = Scaleguard::shared().namespace();
+    let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}});
+    let set = workload("StatefulSet", "db", [container("app", "cpu=100m")]);
+    ns.create(&set.with("/spec/volumeClaimTemplates", json!([{"metadata": {"name": "data"}, "spec": claim}]))).quiet();
+    let hard = json!({"hard": {"persistentvolumeclaims": "4", "requests.storage": "20Gi"}});
+    ns.create(&object("ResourceQuota", "disks", hard)).quiet();
+    let warning = advice(&ns, &hpa("db", "StatefulSet", "db"), "quota-below-max");
+    assert!(
+        warning.contains("raise persistentvolumeclaims to 5 and requests.storage to 50Gi in quota disks"),
+        "{warning}"
+    );
+    assert!(warning.contains("holds 2 of 5"), "{warning}");
+}
+
+#[test]
+fn a_wrong_unit_gets_the_reading_nearest_to_the_request() {
+    let ns = Scaleguard::shared().namespace();
+    ns.create(&deployment("web", [container("app", "cpu=200m memory=1Gi")])).quiet();
+    let targeting = |resource: &str, value: &str| {
+        let target = json!({"type": "AverageValue", "averageValue": value});
+        web_hpa().with("/spec/metrics", json!([{"type": "Resource", "resource": {"name": resource, "target": target}}]))
+    };
+    let slips = [
+        ("memory", "500m", "500Mi"),
+        ("memory", "800", "800Mi"),
+        ("memory", "2000m", "2000Mi"),
+        ("memory", "500Gi", "500Mi"),
+        ("cpu", "25", "25m"),
+    ];
+    for (resource, written, meant) in slips {
+        let warning = advice(&ns, &targeting(resource, written), "implausible-target");
+        assert!(warning.contains(&format!("write {meant},")), "{warning}");
+    }
+    ns.dry_run(&targeting("cpu", "2")).quiet();
+    ns.dry_run(&targeting("memory", "4Gi")).quiet();
 }
 
 #[test]

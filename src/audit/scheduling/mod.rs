@@ -3,7 +3,7 @@
 
 mod obstacles;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
@@ -17,7 +17,7 @@ use crate::{
 
 /// How many kinds of obstacle are spelt out, and how many nodes are named for each.
 const SHOWN: usize = 3;
-/// A pod that is Pending for this long, with no reason given, is not about to start.
+/// A pod that is Pending or unready for this long, with no reason given, is not about to start.
 const SLOW_START: SignedDuration = SignedDuration::from_mins(5);
 
 /// Why a pod does not start, in as much detail as the cluster gives.
@@ -27,11 +27,14 @@ pub async fn why_stuck(doctor: &Doctor<'_>, pod: &Pod) -> Option<Stuck> {
     {
         return Some(explained);
     }
-    let is_overdue =
-        pod.created.parse().is_ok_and(|created: Timestamp| Timestamp::now().duration_since(created) > SLOW_START);
-    let unexplained =
-        || Stuck { reason: "Pending".into(), message: format!("since {}", pod.created), remedy: None, paste: None };
-    pod.stuck.as_deref().cloned().or_else(|| (pod.phase == Phase::Pending && is_overdue).then(unexplained))
+    let (reason, since) = if pod.phase == Phase::Pending {
+        ("Pending", &pod.created)
+    } else {
+        ("NotReady", pod.unready_since.as_ref().unwrap_or(&pod.created))
+    };
+    let is_overdue = since.parse().is_ok_and(|since: Timestamp| Timestamp::now().duration_since(since) > SLOW_START);
+    let unexplained = || Stuck { reason: reason.into(), message: format!("since {since}"), remedy: None, paste: None };
+    pod.stuck.as_deref().cloned().or_else(|| (!pod.is_ready() && is_overdue).then(unexplained))
 }
 
 pub fn is_unschedulable(pod: &Pod) -> bool {
@@ -54,25 +57,32 @@ async fn explain(doctor: &Doctor<'_>, pod: &Pod) -> Option<Stuck> {
             repellers.extend(pods.into_iter().map(|pod| (term, pod)));
         }
     }
-    let mut blocked = BTreeMap::<Obstacle, Vec<&str>>::new();
-    for (node, obstacle) in obstacles::find(&placed, nodes, &repellers) {
-        blocked.entry(obstacle).or_default().push(node);
-    }
+    Some(account(stuck, nodes.len(), &obstacles::find(&placed, nodes, &repellers)))
+}
+
+fn account(stuck: &Stuck, nodes: usize, found: &[(&str, Obstacle)]) -> Stuck {
+    let mut blocked = BTreeMap::<&Obstacle, Vec<&str>>::new();
+    found.iter().for_each(|(node, obstacle)| blocked.entry(obstacle).or_default().push(node));
     let causes =
         blocked.iter().take(SHOWN).map(|(obstacle, nodes)| format!("{obstacle} rules out {}", name_nodes(nodes)));
-    let causes = Some(causes.collect::<Vec<_>>().join("; ")).filter(|causes| !causes.is_empty())?;
-    let mut ways_out: Vec<_> = blocked.keys().take(SHOWN).map(Obstacle::way_out).collect();
-    ways_out.dedup();
+    let causes = causes.collect::<Vec<_>>().join("; ");
     let said = stuck.message.split(" preemption:").next().unwrap_or_default();
-    if said.contains("Insufficient") {
-        ways_out.push("lower its requests".into());
+    let by_node = || found.chunk_by(|a, b| a.0 == b.0);
+    if causes.is_empty() || by_node().count() < nodes {
+        // A node passes these filters, so the cause is one that only the scheduler knows.
+        let besides = if causes.is_empty() { String::new() } else { format!(" Besides, {causes}") };
+        return Stuck { message: format!("{said}{besides}"), ..stuck.clone() };
     }
-    Some(Stuck {
+    // Removing an obstacle helps only where it is a node's sole one.
+    let sole: BTreeSet<_> = by_node().filter(|on_node| on_node.len() == 1).map(|on_node| &on_node[0].1).collect();
+    let mut ways_out: Vec<_> = sole.iter().take(SHOWN).map(|obstacle| format!(", or {}", obstacle.way_out())).collect();
+    ways_out.dedup();
+    Stuck {
         reason: stuck.reason.clone(),
         message: format!("{causes}. The scheduler says: {said}"),
-        remedy: Some(format!("add a node, or {}", ways_out.join(", or "))),
-        paste: blocked.keys().find_map(Obstacle::yaml),
-    })
+        remedy: Some(format!("add a node that the pod may run on{}", ways_out.concat())),
+        paste: sole.iter().find_map(|obstacle| obstacle.yaml()),
+    }
 }
 
 fn name_nodes(nodes: &[&str]) -> String {

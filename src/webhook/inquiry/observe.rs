@@ -124,6 +124,6 @@ impl Inquiry<'_> {
             }
             None => (&stored.template, true),
         };
-        Ok((Some(workload.template.spec.with_gains(&pod.spec, &made_from.spec)), is_dated))
+        Ok((Some(workload.template.spec.with_gains(&pod.without_limit_range_defaults(), &made_from.spec)), is_dated))
     }
 }

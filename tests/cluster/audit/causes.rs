@@ -138,6 +138,40 @@ fn a_quota_that_others_have_used_up_stops_new_pods() {
 }
 
 #[test]
+fn with_no_pod_at_all_the_quota_is_the_root_cause() {
+    let ns = Cluster::shared().namespace();
+    ns.create(&object("ResourceQuota", "closed", json!({"hard": {"pods": "0"}}))).ok();
+    eventually("the quota", || ns.dry_run(&pod("a", "a", [container("app", "")])).message().contains("exceeded quota"));
+    ns.create(&calm("web")).ok();
+    ns.create(&hpa("web", "Deployment", "web")).ok();
+    ns.wait_for_hpa("web", "FailedGetResourceMetric");
+    findings(&ns, &["pods-not-starting", "quota-below-max"]);
+}
+
+#[test]
+fn a_pod_that_stays_unready_is_reported() {
+    let ns = working(Cluster::shared());
+    ns.patch(HPA, "web", &json!({"spec": {"minReplicas": 2}})).ok();
+    ns.wait_for("Deployment", "web", |web| web["status"]["readyReplicas"] == 2);
+    let unready = json!({"type": "Ready", "status": "False", "lastTransitionTime": "2020-01-02T00:00:00Z"});
+    let status = format!("{}/status", ns.list("Pod")[0]["metadata"]["name"].text());
+    ns.patch("Pod", &status, &json!({"status": {"conditions": [unready]}})).ok();
+    assert_says(&findings(&ns, &["pods-not-starting"])[0]["message"], &["does not become Ready", "since 2020-01-02"]);
+}
+
+#[test]
+fn one_missing_api_does_not_explain_the_failure_of_another() {
+    let ns = Cluster::shared().namespace();
+    ns.create(&calm("web").with(&format!("/spec/template/metadata/annotations/{KUBELET_SKIPS}"), "")).ok();
+    let target = json!({"type": "AverageValue", "averageValue": "5"});
+    let custom = json!({"type": "Pods", "pods": {"metric": {"name": "rps"}, "target": target}});
+    ns.create(&hpa("web", "Deployment", "web").with("/spec/metrics", json!([utilization("cpu", 80), custom]))).ok();
+    ns.wait_for_hpa("web", "FailedGetResourceMetric");
+    let found = findings(&ns, &["metrics-unavailable", "controller-condition"]);
+    assert_says(&found[1]["message"], &["failed to get cpu utilization"]);
+}
+
+#[test]
 fn live_pods_show_what_an_injector_adds() {
     let ns = Cluster::shared().namespace();
     let _injector = Webhook::injector(&ns, |pod| {

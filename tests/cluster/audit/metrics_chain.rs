@@ -38,6 +38,14 @@ fn it_follows_the_chain_from_the_api_to_the_scheduling_rule() {
     crowded.create(&hpa("web", "Deployment", "web").with("/spec/minReplicas", 2)).ok();
     assert_names_the_rule_and_the_taint(&findings(&crowded, &["pods-not-starting"])[0], "web");
 
+    // The taint is not to blame for a pod that is too large for the worker.
+    let cramped = cluster.namespace();
+    cramped.create(&deployment("web", [container("app", "cpu=5")])).ok();
+    cramped.create(&hpa("web", "Deployment", "web")).ok();
+    let too_large = &findings(&cramped, &["pods-not-starting"])[0];
+    assert_says(&too_large["message"], &["Insufficient cpu"]);
+    assert_eq!(too_large["fix"], "add nodes, or lower the pod's requests");
+
     // One replica of the metrics server serves, and the other is Pending.
     let server =
         deployment("metrics", [container("server", "")]).with("/spec/template/spec/affinity", apart_from("metrics"));
