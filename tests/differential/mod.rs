@@ -84,8 +84,10 @@ fn create(namespace: &Namespace, object: &Value) -> Reply {
     if let Some(defaults) = reply.body["spec"]["limits"][0]["defaultRequest"].as_object() {
         let canary = pod("canary", "canary", [container("app", "")]);
         eventually("the LimitRange to apply", || {
-            let requests = namespace.dry_run(&canary).body["spec"]["containers"][0]["resources"]["requests"].take();
-            defaults.keys().all(|resource| !requests[resource].is_null())
+            namespace.dry_run(&canary).such_that(|reply| {
+                let requests = &reply.body["spec"]["containers"][0]["resources"]["requests"];
+                defaults.keys().all(|resource| !requests[resource].is_null())
+            })
         });
     }
     reply
