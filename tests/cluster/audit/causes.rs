@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{HPA, assert_says, audit, calm, findings, paste, report, working};
+use super::{HPA, assert_says, audit, calm, findings, paste, report, working, working_on_defaults};
 use crate::harness::objects::{Json, container, deployment, hpa, object, pod, utilization, workload};
 use crate::harness::{Cluster, KUBELET_SKIPS, Scaleguard, Webhook, eventually};
 
@@ -192,12 +192,7 @@ fn live_pods_show_what_an_injector_adds() {
 
 #[test]
 fn a_deleted_limit_range_is_a_warning_until_the_next_pod_makes_it_an_error() {
-    let ns = Cluster::shared().namespace();
-    let limits = json!({"limits": [{"type": "Container", "defaultRequest": {"cpu": "200m"}}]});
-    ns.create(&object("LimitRange", "defaults", limits)).ok();
-    ns.create(&deployment("web", [container("app", "")])).ok();
-    ns.create(&hpa("web", "Deployment", "web")).ok();
-    ns.wait_for_hpa("web", "ValidMetricFound");
+    let ns = working_on_defaults();
     findings(&ns, &[]);
 
     ns.delete("LimitRange", "defaults").ok();

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{audit, audit_as, calm, working};
-use crate::harness::objects::{Json, container, deployment, hpa, object};
+use super::{audit, audit_as, calm, working, working_on_defaults};
+use crate::harness::objects::{Json, hpa, object};
 use crate::harness::{Cluster, Namespace, Output, free_address, tools};
 
 /// The kubeconfig of an account that may read these resources, in this namespace alone.
@@ -47,12 +47,7 @@ fn it_takes_names_contexts_and_all_namespaces_and_runs_as_a_kubectl_plugin() {
 
 #[test]
 fn what_it_may_not_read_is_not_checked_and_never_an_error() {
-    let ns = Cluster::shared().namespace();
-    let limits = json!({"limits": [{"type": "Container", "defaultRequest": {"cpu": "200m"}}]});
-    ns.create(&object("LimitRange", "defaults", limits)).ok();
-    ns.create(&deployment("web", [container("app", "")])).ok();
-    ns.create(&hpa("web", "Deployment", "web")).ok();
-    ns.wait_for_hpa("web", "ValidMetricFound");
+    let ns = working_on_defaults();
 
     let kubeconfig = reader(&ns, "hpa,deployments");
     let text = audit_as(&ns.cluster, &kubeconfig, "").ok().stdout;

@@ -7,10 +7,10 @@ mod monitor;
 
 use std::path::Path;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::harness::objects::{Json, container, deployment, hpa};
-use crate::harness::{Cluster, Namespace, Output, eventually};
+use crate::harness::objects::{Json, container, deployment, hpa, object, pod};
+use crate::harness::{Cluster, Namespace, Output, Reply, eventually};
 
 const HPA: &str = "HorizontalPodAutoscaler";
 
@@ -63,6 +63,19 @@ fn calm(name: &str) -> Value {
 fn working(cluster: &Cluster) -> Namespace {
     let ns = cluster.namespace();
     ns.create(&calm("web")).ok();
+    ns.create(&hpa("web", "Deployment", "web")).ok();
+    ns.wait_for_hpa("web", "ValidMetricFound");
+    ns
+}
+
+/// The same, with the requests coming from a LimitRange named `defaults`.
+fn working_on_defaults() -> Namespace {
+    let ns = Cluster::shared().namespace();
+    let limits = json!({"limits": [{"type": "Container", "defaultRequest": {"cpu": "200m"}}]});
+    ns.create(&object("LimitRange", "defaults", limits)).ok();
+    let defaulted = |reply: &Reply| reply.body["spec"]["containers"][0]["resources"]["requests"].is_object();
+    eventually("the LimitRange", || ns.dry_run(&pod("a", "a", [container("app", "")])).such_that(defaulted));
+    ns.create(&deployment("web", [container("app", "")])).ok();
     ns.create(&hpa("web", "Deployment", "web")).ok();
     ns.wait_for_hpa("web", "ValidMetricFound");
     ns
