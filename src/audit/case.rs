@@ -55,8 +55,7 @@ impl<'a> Case<'a> {
             let scaler = Autoscaler::new(view, self.hpa);
             let observe = |workload: &Workload| {
                 let own = scaler.counted.iter().filter(|source| source.maker == Some(workload.key()));
-                let newest =
-                    own.filter_map(|source| source.object.pod()).max_by_key(|pod| (pod.is_live(), &pod.created))?;
+                let newest = Pod::newest(own.filter_map(|source| source.object.pod()))?;
                 let template = &workload.template.spec;
                 let observed = template.with_gains(&newest.without_limit_range_defaults(), template);
                 (observed != *template).then(|| Workload { observed: Some(observed.into()), ..workload.clone() })

@@ -37,9 +37,8 @@ pub fn field(finding: &Finding, manifest: &Manifest, object: &Node) -> Path {
 
 fn reference_field(finding: &Finding, manifest: &Manifest) -> Option<&'static str> {
     let written = &manifest.object.as_ref()?.hpa()?.reference;
-    Some(match written.repaired().filter(|_| finding.rule == &target_reference::RULE) {
-        Some(right) if right.api_version != written.api_version => "apiVersion",
-        Some(_) => "kind",
+    Some(match written.repairs().next().filter(|_| finding.rule == &target_reference::RULE) {
+        Some((field, _)) => field,
         None if finding.rule == &target_not_scalable::RULE => "kind",
         None if finding.rule == &target_missing::RULE => "name",
         None => return None,

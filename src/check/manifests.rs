@@ -12,7 +12,7 @@ use super::{
     yaml::{self, Document, Node, Path},
 };
 use crate::{
-    model::{Key, Kind, Labels, Object, Text},
+    model::{Key, Kind, Labels, Object, Text, group_of},
     report::{Notice, NoticeKind},
     rules::{Finding, invalid_hpa, removed_api},
 };
@@ -110,7 +110,7 @@ impl Reader<'_> {
     }
 
     fn read(&mut self, node: &Node, path: Path, version: &str, kind: &str) -> Result<(), yaml::Error> {
-        let group = version.split_once('/').map_or("", |(group, _)| group);
+        let group = group_of(version);
         let is_scaled_object = (group, kind) == (keda::GROUP, keda::KIND);
         let name = node.text_at(&["metadata", "name"]);
         let mut faults = Vec::new();

@@ -113,7 +113,7 @@ impl Kind {
 }
 
 /// The group as Kubernetes reads it: without a slash, the text is a version of the core group.
-pub(super) fn group_of(api_version: &str) -> &str {
+pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 

@@ -21,7 +21,7 @@ mod workload;
 pub use collections::{List, MAX_ENTRIES, Map, Text};
 pub use hpa::{Goal, Hpa, Metric, ResourceMetric};
 pub use hpa_status::HpaStatus;
-pub use key::{Key, Kind, KindSet};
+pub use key::{Key, Kind, KindSet, group_of};
 pub use meta::{Condition, Meta, Owner, Release, Tool};
 pub use object::Object;
 pub use pod::{PROBE_ANNOTATION, Phase, Pod, Stuck};

@@ -90,6 +90,11 @@ impl Pod {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }
 
+    /// The best sign of what a workload's next pod will be: the newest, preferring those that are live.
+    pub fn newest<'a>(pods: impl Iterator<Item = &'a Self>) -> Option<&'a Self> {
+        pods.max_by_key(|pod| (pod.is_live(), &pod.created))
+    }
+
     pub fn is_ready(&self) -> bool {
         self.phase == Phase::Running && self.unready_since.is_none()
     }

@@ -49,6 +49,15 @@ impl Reference {
         (self.api_version != right.api_version || !self.spells(kind) || self.is_rejected_from_1_34()).then_some(right)
     }
 
+    /// The fields that the repair changes, each with its new value.
+    pub fn repairs(&self) -> impl Iterator<Item = (&'static str, Text)> {
+        let fields = self
+            .repaired()
+            .into_iter()
+            .flat_map(|right| [("apiVersion", &self.api_version, right.api_version), ("kind", &self.kind, right.kind)]);
+        fields.filter(|(_, written, right)| *written != right).map(|(field, _, right)| (field, right))
+    }
+
     /// The API server then wants a group for every kind but `ReplicationController`, spelt just so.
     pub fn is_rejected_from_1_34(&self) -> bool {
         group_of(&self.api_version).is_empty() && self.kind != Kind::ReplicationController.name()

@@ -86,9 +86,8 @@ async fn repair_reference(review: &Review<'_>, inquiry: &mut Inquiry<'_>, hpa: &
         inquiry.read_namespace().await;
     }
     let finding = repairable(inquiry.judge()).find(|finding| finding.rule == &target_reference::RULE)?;
-    let fields = [("apiVersion", &written.api_version, &right.api_version), ("kind", &written.kind, &right.kind)];
-    let changed = fields.into_iter().filter(|(_, written, right)| written != right);
-    let operations = changed.map(|(field, _, right)| add(["spec", "scaleTargetRef", field], json!(right))).collect();
+    let operations =
+        written.repairs().map(|(field, right)| add(["spec", "scaleTargetRef", field], json!(right))).collect();
     Some(Repair { operations, finding, done: format!("HPA {} named {written}, which was repaired", hpa.meta.name) })
 }
 

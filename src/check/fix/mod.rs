@@ -89,10 +89,8 @@ fn repair_reference(editor: &mut Editor, subject: &Subject) -> Result<(), Unsafe
     let Some(written) = subject.manifest.object.as_ref().and_then(Object::hpa).map(|hpa| &hpa.reference) else {
         return Ok(());
     };
-    let Some(right) = written.repaired() else { return Ok(()) };
     let path = yaml::join(&subject.manifest.path, ["spec", "scaleTargetRef"]);
-    let fields = [("apiVersion", &written.api_version, right.api_version), ("kind", &written.kind, right.kind)];
-    fields.iter().filter(|(_, old, new)| *old != new).try_for_each(|(key, _, new)| editor.set(&path, key, new))
+    written.repairs().try_for_each(|(field, right)| editor.set(&path, field, &right))
 }
 
 /// Also converts v2beta1 metrics that were left under a newer `apiVersion`.

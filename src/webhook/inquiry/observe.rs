@@ -116,7 +116,7 @@ impl Inquiry<'_> {
         let Some(stored) = stored else { return Ok((None, false)) };
         let pods = self.live.pods(&stored.selector, true).await?;
         let own = pods.iter().filter_map(Object::pod).filter(|pod| pod.workload() == Some(stored.key()));
-        let Some(pod) = own.max_by_key(|pod: &&Pod| (pod.is_live(), &pod.created)) else { return Ok((None, false)) };
+        let Some(pod) = Pod::newest(own) else { return Ok((None, false)) };
         let revisions = self.live.revisions(stored).await?;
         let (made_from, is_dated) = match revisions.iter().find(|revision| pod.is_of_revision(&revision.name)) {
             Some(revision) => {
