@@ -27,18 +27,22 @@ fn a_repaired_reference_lets_the_controller_scale() {
 }
 
 #[test]
-fn applying_an_unrepaired_manifest_again_changes_nothing() {
-    let manifest = stream(&[lost_hpa(), web("Deployment", UNSIZED)]);
-    for command in ["apply", "apply --server-side", "replace"] {
+fn writing_an_unrepaired_manifest_again_changes_nothing() {
+    let objects = [lost_hpa(), web("Deployment", UNSIZED)];
+    for apply in ["apply -f -", "apply --server-side -f -"] {
         let ns = Scene::under(&REPAIRING);
-        let write = |command: &str| ns.kubectl_with_input(&format!("{command} -f -"), &manifest);
+        let apply = || ns.kubectl_with_input(apply, &stream(&objects));
         let specs = || [ns.get(HPA, "web")["spec"].clone(), ns.get("Deployment", "web")["spec"].clone()];
-        assert_warned(write(&command.replace("replace", "create")), MISSING);
+        assert_warned(apply(), MISSING);
         let repaired = specs();
         assert_eq!(repaired[0]["scaleTargetRef"]["apiVersion"], "apps/v1");
         assert_eq!(requests(&repaired[1]["template"]["spec"]), [json!({"cpu": "300m"})]);
-        assert_warned(write(command), REFERENCE);
-        assert_eq!(specs(), repaired, "{command}");
+        assert_warned(apply(), REFERENCE);
+        assert_eq!(specs(), repaired);
+
+        ns.replace(&objects[0]).warned(REFERENCE);
+        ns.replace(&objects[1]).warned(MISSING);
+        assert_eq!(specs(), repaired);
     }
 }
 

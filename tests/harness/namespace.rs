@@ -43,6 +43,7 @@ impl Namespace {
         self.api.post(&format!("{}?dryRun=All", self.collection(&kind_of(object))), object)
     }
 
+    /// Unconditional. `kubectl replace` names a resourceVersion, and so conflicts with a controller's status write.
     pub fn replace(&self, object: &Value) -> Reply {
         self.api.put(&self.path_of(object), object)
     }
