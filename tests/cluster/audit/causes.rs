@@ -1,10 +1,10 @@
 //! Each way in which an HPA fails, traced to its cause.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{HPA, assert_says, audit, calm, findings, paste, report, working, working_on_defaults};
 use crate::harness::objects::{Json, container, deployment, hpa, object, pod, utilization, workload};
-use crate::harness::{Cluster, KUBELET_SKIPS, Scaleguard, Webhook, eventually};
+use crate::harness::{Cluster, KUBELET_SKIPS, Namespace, Scaleguard, Webhook, eventually};
 
 #[test]
 fn the_table_comes_first_then_each_root_cause_with_a_fix_that_works() {
@@ -123,13 +123,19 @@ fn new_pods_meet_a_registrys_rate_limit() {
     assert_says(&finding["fix"], &["rate limit", "imagePullSecrets"]);
 }
 
+/// A pod that is created around the same time as a quota may never be charged to it.
+fn enforce_quota(ns: &Namespace, hard: Value) {
+    ns.create(&object("ResourceQuota", "compute", json!({"hard": hard}))).ok();
+    let huge = pod("huge", "huge", [container("app", "cpu=100")]);
+    eventually("the quota", || ns.dry_run(&huge).message().contains("exceeded quota"));
+}
+
 #[test]
 fn a_quota_that_others_have_used_up_stops_new_pods() {
     for kind in ["Deployment", "StatefulSet"] {
         let ns = Cluster::shared().namespace();
+        enforce_quota(&ns, json!({"requests.cpu": "1"}));
         ns.create(&pod("hog", "hog", [container("app", "cpu=800m")])).ok();
-        ns.create(&object("ResourceQuota", "compute", json!({"hard": {"requests.cpu": "1"}}))).ok();
-        ns.wait_for("ResourceQuota", "compute", |quota| quota["status"]["used"]["requests.cpu"] == "800m");
         ns.create(&workload(kind, "web", [container("app", "cpu=200m")])).ok();
         ns.create(&hpa("web", kind, "web").with("/spec/minReplicas", 2)).ok();
         let finding = &findings(&ns, &["pods-not-starting"])[0];
@@ -140,8 +146,7 @@ fn a_quota_that_others_have_used_up_stops_new_pods() {
 #[test]
 fn with_no_pod_at_all_the_quota_is_the_root_cause() {
     let ns = Cluster::shared().namespace();
-    ns.create(&object("ResourceQuota", "closed", json!({"hard": {"pods": "0"}}))).ok();
-    eventually("the quota", || ns.dry_run(&pod("a", "a", [container("app", "")])).message().contains("exceeded quota"));
+    enforce_quota(&ns, json!({"pods": "0"}));
     ns.create(&calm("web")).ok();
     ns.create(&hpa("web", "Deployment", "web")).ok();
     ns.wait_for_hpa("web", "FailedGetResourceMetric");
