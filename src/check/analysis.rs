@@ -5,12 +5,12 @@ use super::{
     locate,
     manifests::{self, Manifest},
     source::Source,
-    unrendered::Form,
+    unrendered::Role,
     yaml::{self, Node},
 };
 use crate::{
     policy::Config,
-    report::{Entry, Notice},
+    report::{Entry, Location, Notice},
 };
 
 pub struct Analysis {
@@ -21,11 +21,10 @@ pub struct Analysis {
 }
 
 impl Analysis {
-    pub fn new(sources: &[Source], forms: &[Form], config: &Config) -> Self {
-        let mut unread = Vec::new();
-        let manifests = manifests::read_all(sources, forms, &mut unread);
-        let verdicts = judge::judge(sources, &manifests, config, unread.is_empty());
-        Self { manifests, verdicts, unread }
+    pub fn new(sources: &[Source], roles: &[Role], config: &Config) -> Self {
+        let contents = manifests::read_all(sources, roles);
+        let verdicts = judge::judge(sources, &contents, config);
+        Self { manifests: contents.manifests, verdicts, unread: contents.unread }
     }
 
     /// Parses again each document that has verdicts, and gives its tree with them.
@@ -46,17 +45,21 @@ impl Analysis {
         let mut entries = Vec::with_capacity(self.verdicts.len());
         self.for_each_document(sources, |source, root, verdicts| {
             let first = entries.len();
-            entries.extend(verdicts.iter().map(|Verdict { entry, manifest, field }| {
-                let manifest = &self.manifests[*manifest];
-                let object = root.at(&manifest.path).unwrap_or(root);
-                let field = field.clone().unwrap_or_else(|| locate::field(&entry.finding, manifest, object));
-                Entry {
-                    location: Some(locate::locate(source, &manifest.document, object.mark(&field))),
-                    ..entry.clone()
-                }
-            }));
+            let located = |verdict: &Verdict| Entry {
+                location: Some(self.locate(source, root, verdict)),
+                ..verdict.entry.clone()
+            };
+            entries.extend(verdicts.iter().map(located));
             entries[first..].sort_by_key(|entry| entry.location.as_ref().map(|at| (at.line, at.column)));
         });
         entries
+    }
+
+    /// `root` is the tree of the verdict's document.
+    pub fn locate(&self, source: &Source, root: &Node, verdict: &Verdict) -> Location {
+        let manifest = &self.manifests[verdict.manifest];
+        let object = root.at(&manifest.path).unwrap_or(root);
+        let field = verdict.field.clone().unwrap_or_else(|| locate::field(&verdict.entry.finding, manifest, object));
+        locate::locate(source, &manifest.document, object.mark(&field))
     }
 }

@@ -6,44 +6,17 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    ffi::OsStr,
+    ops::RangeInclusive,
 };
 
+use super::placed::{self, Placed};
 use crate::{
-    model::{Key, Kind, KindSet, Object},
+    model::{Key, Kind, KindSet},
     rules::{Inventory, Origin, View},
 };
 
 /// The most copies of a target that one HPA is judged against.
 const MAX_COPIES: usize = 100;
-
-/// An object, and where it is written.
-pub struct Placed<'a> {
-    pub object: &'a Object,
-    pub key: Key,
-    /// The parts of its file's path.
-    pub path: &'a [&'a OsStr],
-}
-
-impl Placed<'_> {
-    /// Empty where the file leaves it out.
-    pub fn namespace(&self) -> &str {
-        &self.object.meta().namespace
-    }
-
-    pub fn folder(&self) -> &[&OsStr] {
-        &self.path[..self.path.len().saturating_sub(1)]
-    }
-
-    fn shared_depth(&self, other: &Self) -> usize {
-        self.path.iter().zip(other.path).take_while(|(own, other)| own == other).count()
-    }
-
-    /// Namespaces and the like are often repeated within one environment.
-    fn tells_environments_apart(&self) -> bool {
-        self.key.kind == Kind::Hpa || self.key.kind.is_workload()
-    }
-}
 
 #[derive(Default)]
 struct Environment<'a> {
@@ -51,6 +24,8 @@ struct Environment<'a> {
     namespaces: BTreeMap<&'a str, Inventory>,
     /// Some LimitRange names its namespace.
     has_limited_namespace: bool,
+    /// Its objects, with those of the environments within it.
+    members: Option<RangeInclusive<usize>>,
 }
 
 /// Objects are known by their positions in `placed`, which is in the order of their paths.
@@ -60,23 +35,33 @@ pub struct Environments<'a> {
     environment_of: Vec<usize>,
     /// The copies of each object in one namespace or, under `None`, in any.
     copies: HashMap<(&'a Key, Option<&'a str>), Vec<usize>>,
+    /// The LimitRanges of one namespace or, under `None`, of any. Absent if some could not be read.
+    limit_ranges: Option<HashMap<Option<&'a str>, Vec<usize>>>,
 }
 
 impl<'a> Environments<'a> {
-    pub fn new(placed: &'a [Placed<'a>]) -> Self {
-        let mut copies: HashMap<_, Vec<_>> = HashMap::new();
-        for (at, item) in placed.iter().enumerate().filter(|(_, item)| item.tells_environments_apart()) {
-            for namespace in [Some(item.namespace()), None] {
-                copies.entry((&item.key, namespace)).or_default().push(at);
+    pub fn new(placed: &'a [Placed<'a>], has_every_limit_range: bool) -> Self {
+        let (mut copies, mut limit_ranges): (HashMap<_, Vec<_>>, HashMap<_, Vec<_>>) = Default::default();
+        for (at, item) in placed.iter().enumerate() {
+            for namespace in [Some(item.namespace), None] {
+                match item.key.kind {
+                    Kind::LimitRange => limit_ranges.entry(namespace).or_default().push(at),
+                    // Namespaces and the like are often repeated within one environment.
+                    kind if kind == Kind::Hpa || kind.is_workload() => {
+                        copies.entry((&item.key, namespace)).or_default().push(at);
+                    }
+                    _ => {}
+                }
             }
         }
-        let environments = vec![Environment::default()];
-        let mut all = Self { placed, environments, environment_of: vec![0; placed.len()], copies };
+        let (environments, limit_ranges) =
+            (vec![Environment::default()], has_every_limit_range.then_some(limit_ranges));
+        let mut all = Self { placed, environments, environment_of: vec![0; placed.len()], copies, limit_ranges };
         all.divide(&Vec::from_iter(0..placed.len()), 0, 0);
         for (item, &environment) in placed.iter().zip(&all.environment_of) {
             let environment = &mut all.environments[environment];
-            environment.namespaces.entry(item.namespace()).or_default().insert(item.object.clone());
-            environment.has_limited_namespace |= item.key.kind == Kind::LimitRange && !item.namespace().is_empty();
+            environment.namespaces.entry(item.namespace).or_default().insert(item.object.clone());
+            environment.has_limited_namespace |= item.key.kind == Kind::LimitRange && !item.namespace.is_empty();
         }
         all
     }
@@ -89,16 +74,17 @@ impl<'a> Environments<'a> {
             placed[*a].path.get(depth).is_some_and(|part| Some(part) == placed[*b].path.get(depth))
         };
         for branch in members.chunk_by(same_branch) {
-            let has_copy_elsewhere = |&member: &usize| {
-                let (first, last) = (branch[0], branch[branch.len() - 1]);
-                self.twins(member).any(|copies| {
-                    within(copies, members[0], members[members.len() - 1]).len() > within(copies, first, last).len()
-                })
-            };
+            let [all, own_members] = [members, branch].map(|sorted| sorted[0]..=sorted[sorted.len() - 1]);
+            let has_copy_elsewhere =
+                |&member: &usize| self.twins(member).any(|copies| count(copies, &all) > count(copies, &own_members));
             let mut own = environment;
             if branch.len() < members.len() && branch.iter().any(has_copy_elsewhere) {
                 own = self.environments.len();
-                self.environments.push(Environment { parent: Some(environment), ..Environment::default() });
+                self.environments.push(Environment {
+                    parent: Some(environment),
+                    members: Some(own_members),
+                    ..Environment::default()
+                });
             }
             match branch {
                 [only] => self.environment_of[*only] = own,
@@ -108,33 +94,34 @@ impl<'a> Environments<'a> {
     }
 
     fn twins(&self, member: usize) -> impl Iterator<Item = &[usize]> {
-        self.candidates(&self.placed[member].key, self.placed[member].namespace())
+        self.candidates(&self.placed[member].key, self.placed[member].namespace)
     }
 
-    /// The lists of objects that a key may mean in a namespace. One without a namespace may be in any.
+    /// The lists of objects that a key may mean in a namespace.
     fn candidates(&self, key: &'a Key, namespace: &'a str) -> impl Iterator<Item = &[usize]> {
-        let namespaces = if namespace.is_empty() { [Some(""), None] } else { [Some(namespace), Some("")] };
-        namespaces.into_iter().filter_map(move |namespace| self.copies.get(&(key, namespace))).map(Vec::as_slice)
+        reach(namespace).into_iter().filter_map(move |namespace| self.copies.get(&(key, namespace))).map(Vec::as_slice)
     }
 
-    /// The copies of an HPA's target that lie nearest to it.
-    pub fn targets(&self, hpa: usize) -> &[usize] {
+    /// The copies of an HPA's target that go with it: of the nearest, those that its name or else its rank picks.
+    pub fn targets(&self, hpa: usize) -> Vec<usize> {
         let item = &self.placed[hpa];
-        let lists = item.object.target().into_iter().flat_map(|target| self.candidates(target, item.namespace()));
+        let lists = item.object.target().into_iter().flat_map(|target| self.candidates(target, item.namespace));
         let nearness = |copies: &[usize]| {
             let after = copies.partition_point(|&copy| copy < hpa);
             let neighbours = copies[after.saturating_sub(1)..].iter().take(2);
             neighbours.map(|&copy| item.shared_depth(&self.placed[copy])).max().unwrap_or_default()
         };
-        let Some(copies) = lists.min_by_key(|copies| std::cmp::Reverse(nearness(copies))) else { return &[] };
+        let Some(copies) = lists.min_by_key(|copies| std::cmp::Reverse(nearness(copies))) else { return Vec::new() };
         let depth = nearness(copies);
         let targets = self.near(copies, hpa, depth);
         let peers = self.twins(hpa).next().map_or(&[][..], |peers| self.near(peers, hpa, depth));
-        match peers.binary_search(&hpa) {
-            // hpa-dev.yaml goes with web-dev.yaml, and hpa-prod.yaml with web-prod.yaml.
-            Ok(rank) if peers.len() == targets.len() => &targets[rank..=rank],
-            _ => &targets[..targets.len().min(MAX_COPIES)],
-        }
+        let is_choice = (2..=MAX_COPIES).contains(&targets.len()) && peers.len() <= MAX_COPIES;
+        let by_name = is_choice.then(|| placed::namesakes(self.placed, hpa, peers, targets)).flatten();
+        by_name.unwrap_or_else(|| match peers.binary_search(&hpa) {
+            // As in one stream that holds several environments.
+            Ok(rank) if peers.len() == targets.len() => vec![targets[rank]],
+            _ => targets.iter().copied().take(MAX_COPIES).collect(),
+        })
     }
 
     /// Those of `copies` whose paths agree with that of `member` up to `depth`.
@@ -144,16 +131,16 @@ impl<'a> Environments<'a> {
         &copies[start..copies.partition_point(|&copy| copy < member || is_near(copy))]
     }
 
-    /// What these objects see in a namespace.
-    pub fn view(&self, members: impl Iterator<Item = usize>, namespace: &'a str) -> View<'_> {
-        let lineage = |member: usize| {
-            std::iter::successors(Some(self.environment_of[member]), |&inner| self.environments[inner].parent)
-        };
-        let mut visible: Vec<_> = members.flat_map(lineage).collect();
+    /// What an HPA and a copy of its target see in a namespace.
+    pub fn view(&self, hpa: usize, target: Option<usize>, namespace: &'a str) -> View<'_> {
+        let mut visible: Vec<_> = [hpa].into_iter().chain(target).flat_map(|member| self.lineage(member)).collect();
         visible.sort_unstable();
         visible.dedup();
-        let visible = || visible.iter().map(|&environment| &self.environments[environment]);
         let mut listed: KindSet = Kind::all().filter(|kind| *kind != Kind::ApiService).collect();
+        if target.is_some_and(|target| self.may_meet_unseen_limit_range(target, &visible, namespace)) {
+            listed.remove(Kind::LimitRange);
+        }
+        let visible = || visible.iter().map(|&environment| &self.environments[environment]);
         let mut named = Some(namespace).filter(|name| !name.is_empty());
         if named.is_none() {
             // They are taken to be bound for the one namespace that the files name. Among several,
@@ -170,9 +157,31 @@ impl<'a> Environments<'a> {
             namespaces.flat_map(|name| visible().filter_map(move |environment| environment.namespaces.get(name)));
         layers.fold(View::new(Origin::Files, namespace, listed), View::with)
     }
+
+    /// The environments that an object is in, from the innermost outwards.
+    fn lineage(&self, member: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(self.environment_of[member]), |&inner| self.environments[inner].parent)
+    }
+
+    /// `infra/prod` is an environment apart from `apps/prod`, and yet is applied with it. Only a
+    /// LimitRange beside another copy of the target is known to be meant for that one.
+    fn may_meet_unseen_limit_range(&self, target: usize, visible: &[usize], namespace: &'a str) -> bool {
+        let Some(limit_ranges) = &self.limit_ranges else { return true };
+        let ranges = reach(namespace).into_iter().filter_map(|namespace| limit_ranges.get(&namespace)).flatten();
+        ranges.take(MAX_COPIES).any(|&range| {
+            let outermost = self.lineage(range).take_while(|environment| !visible.contains(environment)).last();
+            let members = outermost.and_then(|environment| self.environments[environment].members.as_ref());
+            members.is_some_and(|members| self.twins(target).all(|copies| count(copies, members) == 0))
+        })
+    }
 }
 
-/// Those of the sorted `positions` from `first` to `last`.
-fn within(positions: &[usize], first: usize, last: usize) -> &[usize] {
-    &positions[positions.partition_point(|&at| at < first)..positions.partition_point(|&at| at <= last)]
+/// The namespaces whose objects may meet one in `namespace`. An object without one may be in any.
+fn reach(namespace: &str) -> [Option<&str>; 2] {
+    if namespace.is_empty() { [Some(""), None] } else { [Some(namespace), Some("")] }
+}
+
+/// How many of the sorted `positions` are in `range`.
+fn count(positions: &[usize], range: &RangeInclusive<usize>) -> usize {
+    positions.partition_point(|at| at <= range.end()) - positions.partition_point(|at| at < range.start())
 }

@@ -6,8 +6,9 @@ use std::{
 };
 
 use super::{
-    environments::{Environments, Placed},
-    manifests::Manifest,
+    environments::Environments,
+    manifests::{Contents, Manifest},
+    placed::Placed,
     source::Source,
     unrendered::Form,
     yaml::Path,
@@ -27,37 +28,37 @@ pub struct Verdict {
     pub field: Option<Path>,
 }
 
-/// Gives the verdicts in the order of their manifests. Unless every document `was_read`, a target
-/// that is not among them may still be in the files.
-pub fn judge(sources: &[Source], manifests: &[Manifest], config: &Config, was_read: bool) -> Vec<Verdict> {
+/// Gives the verdicts in the order of their manifests.
+pub fn judge(sources: &[Source], contents: &Contents, config: &Config) -> Vec<Verdict> {
+    let manifests = &contents.manifests;
     let paths: Vec<Vec<_>> = sources.iter().map(|source| source.path.iter().collect()).collect();
-    let objects = |form| {
-        let of_form = manifests.iter().enumerate().filter(move |(_, manifest)| manifest.form == form);
+    let objects = |whole| {
+        let of_form = manifests.iter().enumerate().filter(move |(_, manifest)| manifest.form.is_whole() == whole);
         of_form.filter_map(|(at, manifest)| Some((at, manifest.object.as_ref()?)))
     };
     let place = |(at, object): (usize, _)| {
-        (at, Placed { object, key: Object::key(object), path: &paths[manifests[at].source] })
+        let Manifest { namespace, source, .. } = &manifests[at];
+        (at, Placed { object, key: Object::key(object), namespace, path: &paths[*source] })
     };
-    let (manifest_of, placed): (Vec<_>, Vec<_>) =
-        objects(Form::Whole).filter(|(_, object)| counts(object)).map(place).unzip();
+    let (manifest_of, placed): (Vec<_>, Vec<_>) = objects(true).filter(|(_, object)| counts(object)).map(place).unzip();
     let judge = Judge {
         config,
+        contents,
         position_of: placed.iter().enumerate().map(|(at, item)| (ptr::from_ref(item.object.meta()), at)).collect(),
-        environments: Environments::new(&placed),
+        environments: Environments::new(&placed, !contents.hides_limit_range),
         placed: &placed,
         manifest_of,
-        namespaces: objects(Form::Whole)
+        namespaces: objects(true)
             .filter(|(_, object)| object.kind() == Kind::Namespace)
             .map(|(_, object)| object.clone())
             .collect(),
-        in_bases: objects(Form::Base).map(|(_, object)| object.key()).collect(),
-        was_read,
+        in_bases: objects(false).map(|(_, object)| object.key()).collect(),
     };
     let mut verdicts: Vec<_> =
         manifests.iter().enumerate().flat_map(|(at, manifest)| judge.alone(at, manifest)).collect();
     for (at, item) in placed.iter().enumerate() {
         let Some(hpa) = item.object.hpa() else { continue };
-        match judge.environments.targets(at) {
+        match &judge.environments.targets(at)[..] {
             [] => verdicts.extend(judge.together(hpa, at, None)),
             targets => verdicts.extend(targets.iter().flat_map(|&target| judge.together(hpa, at, Some(target)))),
         }
@@ -82,6 +83,7 @@ fn counts(object: &Object) -> bool {
 
 struct Judge<'a> {
     config: &'a Config,
+    contents: &'a Contents,
     placed: &'a [Placed<'a>],
     environments: Environments<'a>,
     /// From a position in `placed` to one among the manifests.
@@ -90,7 +92,6 @@ struct Judge<'a> {
     position_of: HashMap<*const Meta, usize>,
     namespaces: Inventory,
     in_bases: HashSet<Key>,
-    was_read: bool,
 }
 
 impl<'a> Judge<'a> {
@@ -112,19 +113,20 @@ impl<'a> Judge<'a> {
     /// The faults of an HPA with one copy of its target, among all that they will meet.
     fn together(&self, hpa: &Hpa, at: usize, target: Option<usize>) -> Vec<Verdict> {
         let pair = || [at].into_iter().chain(target);
-        let mut namespaces = pair().map(|member| self.placed[member].namespace());
+        let mut namespaces = pair().map(|member| self.placed[member].namespace);
         let namespace = namespaces.find(|name| !name.is_empty()).unwrap_or_default();
         let top: Inventory = pair().map(|member| self.placed[member].object.clone()).collect();
-        let view = self.environments.view(pair(), namespace).with(&top);
+        let view = self.environments.view(at, target, namespace).with(&top);
 
         let position = |key: &Key| self.position_of.get(&ptr::from_ref(view.get(key).found()?.meta())).copied();
         // Without a namespace to go by, a third object in another folder may be bound for elsewhere.
-        let is_sure_to_meet = |other: usize| {
-            let other = &self.placed[other];
-            !other.namespace().is_empty() && other.namespace() == namespace
+        let is_bound_here = |other: &Placed| {
+            !other.namespace.is_empty() && other.namespace == namespace
                 || pair().any(|member| self.placed[member].folder() == other.folder())
         };
-        let target_may_exist = !self.was_read || self.in_bases.contains(&hpa.target);
+        let is_aside = |member: usize| self.contents.manifests[self.manifest_of[member]].form == Form::Aside;
+        let is_sure_to_meet = |other: usize| is_bound_here(&self.placed[other]) && is_aside(other) == is_aside(at);
+        let target_may_exist = !self.contents.unread.is_empty() || self.in_bases.contains(&hpa.target);
         let findings = rules::check(&view, hpa).into_iter();
         let findings = findings.filter(|finding| !(finding.rule == &target_missing::RULE && target_may_exist));
         let verdicts = findings.filter_map(|finding| {

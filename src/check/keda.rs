@@ -6,8 +6,11 @@ use serde::{
 };
 use serde_json::{Value, json};
 
-use super::yaml::{Error, Node};
-use crate::model::{Kind, Object, Quantity};
+use super::yaml::{self, Error, Node, Path};
+use crate::{
+    model::{Hpa, Kind, Object, Quantity},
+    rules::{Finding, invalid_hpa},
+};
 
 pub const GROUP: &str = "keda.sh";
 pub const KIND: &str = "ScaledObject";
@@ -51,6 +54,14 @@ pub fn hpa(scaled: &Node) -> Result<Object, Error> {
         },
     });
     Kind::Hpa.deserialize(hpa).map_err(Error::custom)
+}
+
+/// What the API server would say of the HPA's range.
+pub fn faults(hpa: &Hpa) -> Vec<(Finding, Path)> {
+    let target = json!({"kind": "Deployment", "name": "any"});
+    let spec = json!({"scaleTargetRef": target, "minReplicas": hpa.min_replicas, "maxReplicas": hpa.max_replicas});
+    let faults = invalid_hpa::check(&hpa.meta.name, Kind::Hpa.api_version(), &spec).into_iter();
+    faults.map(|(finding, path)| (finding, yaml::join(&[], path.iter().map(|step| field(step))))).collect()
 }
 
 fn metric(trigger: &Node) -> Result<Value, Error> {

@@ -6,14 +6,14 @@ use serde::de::DeserializeSeed;
 
 use super::{
     keda,
-    locate::locate,
     source::Source,
-    unrendered::{Form, is_placeholder},
+    unread::{Unread, has_template_comments, require_filled_in},
+    unrendered::{Form, Role},
     yaml::{self, Document, Node, Path},
 };
 use crate::{
     model::{Key, Kind, Labels, Object, Text, group_of},
-    report::{Notice, NoticeKind},
+    report::Notice,
     rules::{Finding, invalid_hpa, removed_api},
 };
 
@@ -32,66 +32,70 @@ pub struct Manifest {
     /// `None` for an HPA that is too malformed to judge further.
     pub object: Option<Object>,
     pub is_scaled_object: bool,
-    /// Each with the path of its field within the object.
-    pub faults: Vec<(Finding, Path)>,
+    pub faults: Faults,
 }
 
-/// Reads every document that can be read, and leaves a notice of each that cannot.
-pub fn read_all(sources: &[Source], forms: &[Form], notices: &mut Vec<Notice>) -> Vec<Manifest> {
-    let readable = (0..sources.len()).filter(|&at| forms[at] != Form::Fragment);
+/// Each with the path of its field within the object.
+type Faults = Vec<(Finding, Path)>;
+
+/// What the sources hold.
+#[derive(Default)]
+pub struct Contents {
+    pub manifests: Vec<Manifest>,
+    /// One for each document that could not be read.
+    pub unread: Vec<Notice>,
+    /// One of those may be a LimitRange.
+    pub hides_limit_range: bool,
+}
+
+pub fn read_all(sources: &[Source], roles: &[Role]) -> Contents {
+    let readable = (0..sources.len()).filter(|&at| roles[at].form != Form::Fragment);
     let cut = |at: usize| yaml::documents(&sources[at].text).into_iter().map(move |document| (at, document));
     let documents: Vec<_> = readable.flat_map(cut).collect();
     let read_share = |share: &[(usize, Document)]| {
-        let (mut manifests, mut notices) = (Vec::new(), Vec::new());
+        let mut contents = Contents::default();
         for &(source, ref document) in share {
             let text = &sources[source].text[document.bytes.clone()];
-            let mut reader = Reader { source, document, text, form: forms[source], manifests: &mut manifests };
-            let mut errors = Vec::new();
+            let (role, manifests, has_template_comments) =
+                (&roles[source], &mut contents.manifests, has_template_comments(text));
+            let mut reader = Reader { source, document, text, has_template_comments, role, manifests };
+            let mut unread = Vec::new();
             match yaml::parse(text) {
-                Ok(root) => reader.visit(&root, Path::new(), None, &mut errors),
-                Err(error) => errors.push(error),
+                Ok(root) => reader.visit(&root, Path::new(), None, &mut unread),
+                Err(error) => unread.push(Unread::of(error, text)),
             }
-            notices.extend(errors.into_iter().filter_map(|error| notice(&sources[source], document, error)));
+            contents.hides_limit_range |= !unread.is_empty() && text.contains(Kind::LimitRange.name());
+            contents.unread.extend(unread.into_iter().filter_map(|why| why.notice(&sources[source], document)));
         }
-        (manifests, notices)
+        contents
     };
     // Parsing is most of a run, so the cores share it.
     let share = documents.len().div_ceil(thread::available_parallelism().map_or(1, usize::from)).max(MIN_SHARE);
-    let mut manifests = Vec::new();
+    let mut all = Contents::default();
     thread::scope(|scope| {
         let readers: Vec<_> = documents.chunks(share).map(|share| scope.spawn(|| read_share(share))).collect();
         for reader in readers {
-            let (read, unread) = reader.join().unwrap_or_else(|panic| resume_unwind(panic));
-            manifests.extend(read);
-            notices.extend(unread);
+            let contents = reader.join().unwrap_or_else(|panic| resume_unwind(panic));
+            all.manifests.extend(contents.manifests);
+            all.unread.extend(contents.unread);
+            all.hides_limit_range |= contents.hides_limit_range;
         }
     });
-    manifests
-}
-
-fn notice(source: &Source, document: &Document, error: yaml::Error) -> Option<Notice> {
-    let (text, span) = (&source.text[document.bytes.clone()], error.span.unwrap_or_default());
-    let (kind, message) = match is_placeholder(text, span.start as usize) {
-        true if !text.contains("apiVersion") => return None,
-        true => {
-            (NoticeKind::Skipped, "a template has to be rendered first: pipe the result to scaleguard check -".into())
-        }
-        false => (NoticeKind::Broken, error.message),
-    };
-    Some(Notice::at(kind, locate(source, document, span), message))
+    all
 }
 
 struct Reader<'a> {
     source: usize,
     document: &'a Document,
     text: &'a str,
-    form: Form,
+    has_template_comments: bool,
+    role: &'a Role,
     manifests: &'a mut Vec<Manifest>,
 }
 
 impl Reader<'_> {
     /// `implied` is the apiVersion and kind of the items of a typed list, such as a DeploymentList.
-    fn visit(&mut self, node: &Node, path: Path, implied: Option<(&str, &str)>, errors: &mut Vec<yaml::Error>) {
+    fn visit(&mut self, node: &Node, path: Path, implied: Option<(&str, &str)>, errors: &mut Vec<Unread>) {
         let (version, kind) = match (node.text_at(&["apiVersion"]), node.text_at(&["kind"])) {
             ("", "") => implied.unwrap_or_default(),
             written => written,
@@ -109,25 +113,37 @@ impl Reader<'_> {
         }
     }
 
-    fn read(&mut self, node: &Node, path: Path, version: &str, kind: &str) -> Result<(), yaml::Error> {
+    fn read(&mut self, node: &Node, path: Path, version: &str, kind: &str) -> Result<(), Unread> {
         let group = group_of(version);
         let is_scaled_object = (group, kind) == (keda::GROUP, keda::KIND);
-        let name = node.text_at(&["metadata", "name"]);
-        let mut faults = Vec::new();
-        let object = match Kind::find(group, kind) {
-            _ if is_scaled_object => Some(keda::hpa(node)?),
-            _ if kind == Kind::Hpa.name() && !group.contains('.') => self.hpa(node, name, version, &mut faults)?,
+        let kind = match Kind::find(group, kind) {
+            _ if is_scaled_object || (kind == Kind::Hpa.name() && !group.contains('.')) => Kind::Hpa,
             Some(Kind::ApiService) | None => return Ok(()),
-            Some(kind) => Some(kind.deserialize(node)?),
+            Some(kind) => kind,
         };
+        if self.has_template_comments {
+            return Err(Unread::Template(node.mark(&["kind"])));
+        }
+        let name = node.text_at(&["metadata", "name"]);
+        let (object, mut faults) = match kind {
+            Kind::Hpa => {
+                require_filled_in(node, ["apiVersion", "kind"].map(|field| vec!["spec", "scaleTargetRef", field]))?;
+                if is_scaled_object { self.scaled_object(node)? } else { self.hpa(node, name, version)? }
+            }
+            _ => (Some(kind.deserialize(node).map_err(|error| self.unread(error))?), Vec::new()),
+        };
+        // An overlay may supply what a base leaves out.
+        faults.retain(|_| self.role.form.is_whole());
         let key = object.as_ref().map_or_else(|| Key::new(Kind::Hpa, name), Object::key);
         faults.extend(removed_api::check(key, version).map(|finding| (finding, vec!["apiVersion".into()])));
+        let is_helm_test = node.text_at(&["metadata", "annotations", "helm.sh/hook"]).starts_with("test");
+        let moved_to = self.role.namespace.clone().filter(|_| kind.is_namespaced());
         self.manifests.push(Manifest {
             source: self.source,
             document: self.document.clone(),
             path,
-            form: self.form,
-            namespace: node.text_at(&["metadata", "namespace"]).into(),
+            form: if is_helm_test && self.role.form.is_whole() { Form::Aside } else { self.role.form },
+            namespace: moved_to.unwrap_or_else(|| node.text_at(&["metadata", "namespace"]).into()),
             object: object.map(with_own_selector),
             is_scaled_object,
             faults,
@@ -135,26 +151,31 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn hpa(
-        &self,
-        node: &Node,
-        name: &str,
-        version: &str,
-        faults: &mut Vec<(Finding, Path)>,
-    ) -> Result<Option<Object>, yaml::Error> {
-        let spec = node.get("spec").map(Node::to_json).transpose()?.unwrap_or_default();
-        let rejections = invalid_hpa::check(name, version, &spec);
-        let mut spans = rejections.iter().map(|(_, field)| node.at(field).map_or(node.mark(field), |value| value.span));
-        if let Some(span) = spans.find(|span| is_placeholder(self.text, span.start as usize)) {
-            return Err(yaml::Error { message: String::new(), span: Some(span) });
+    fn hpa(&self, node: &Node, name: &str, version: &str) -> Result<(Option<Object>, Faults), Unread> {
+        let spec = node.get("spec").map(Node::to_json).transpose().map_err(Unread::Broken)?.unwrap_or_default();
+        let faults = invalid_hpa::check(name, version, &spec);
+        require_filled_in(node, faults.iter().map(|(_, field)| field.iter().map(Text::as_str).collect()))?;
+        let is_rejected = faults.iter().any(|(finding, _)| finding.certain);
+        // A beta's metrics have no schema here. Their faults are named once they are converted.
+        let is_in_beta_metrics = |error: &yaml::Error| {
+            let metrics = node.at(&["spec", "metrics"]).filter(|_| version == "autoscaling/v2beta1");
+            metrics.zip(error.span).is_some_and(|(metrics, at)| metrics.span.bytes().contains(&at.bytes().start))
+        };
+        let object = Kind::Hpa.deserialize(&node.retaining("spec", |field| invalid_hpa::is_read(version, field)));
+        match object.map_err(|error| self.unread(error)) {
+            Err(Unread::Broken(error)) if is_rejected || is_in_beta_metrics(&error) => Ok((None, faults)),
+            object => Ok((Some(object?), faults)),
         }
-        let is_rejected = rejections.iter().any(|(finding, _)| finding.certain);
-        // An overlay may supply what a base leaves out.
-        faults.extend(rejections.into_iter().filter(|_| self.form == Form::Whole));
-        match Kind::Hpa.deserialize(&node.retaining("spec", |field| invalid_hpa::is_read(version, field))) {
-            Err(_) if is_rejected => Ok(None),
-            object => object.map(Some),
-        }
+    }
+
+    fn scaled_object(&self, node: &Node) -> Result<(Option<Object>, Faults), Unread> {
+        let object = keda::hpa(node).map_err(|error| self.unread(error))?;
+        let faults = object.hpa().map(keda::faults).unwrap_or_default();
+        Ok((Some(object), faults))
+    }
+
+    fn unread(&self, error: yaml::Error) -> Unread {
+        Unread::of(error, self.text)
     }
 }
 

@@ -11,7 +11,9 @@ mod keda;
 mod locate;
 mod manifests;
 mod outcome;
+mod placed;
 mod source;
+mod unread;
 mod unrendered;
 mod yaml;
 
@@ -50,8 +52,8 @@ pub fn run(arguments: &Arguments, config: &Config) -> Result<bool> {
     let (mut notices, mut fixed) = (Vec::new(), Vec::new());
     let mut out = BufWriter::new(io::stdout());
     let mut sources = source::read_all(&arguments.paths, &mut notices);
-    let forms = unrendered::classify(&sources, &mut notices);
-    let mut analysis = Analysis::new(&sources, &forms, config);
+    let roles = unrendered::classify(&sources, &mut notices);
+    let mut analysis = Analysis::new(&sources, &roles, config);
     if arguments.fix || arguments.diff {
         for (at, text) in fix::plan(&sources, &analysis, config, &mut notices) {
             let source = &mut sources[at];
@@ -60,8 +62,9 @@ pub fn run(arguments: &Arguments, config: &Config) -> Result<bool> {
             } else if let Err(error) = source.overwrite(&text) {
                 notices.push(Notice::new(NoticeKind::Broken, source.name.clone(), format!("cannot write it: {error}")));
                 continue;
+            } else {
+                source.text = text;
             }
-            source.text = text;
             fixed.push(source.name.clone());
         }
     }
@@ -70,16 +73,16 @@ pub fn run(arguments: &Arguments, config: &Config) -> Result<bool> {
         out.write_all(&input.encode(&input.text))?;
     }
     out.flush()?;
-    if !fixed.is_empty() {
-        analysis = Analysis::new(&sources, &forms, config);
+    if !fixed.is_empty() && !arguments.diff {
+        analysis = Analysis::new(&sources, &roles, config);
     }
     notices.append(&mut analysis.unread);
 
-    let whole = || analysis.manifests.iter().filter(|manifest| manifest.form == Form::Whole);
+    let whole = || analysis.manifests.iter().filter(|manifest| manifest.form.is_whole());
     let outcome = Outcome {
         entries: analysis.entries(&sources),
         notices,
-        files: forms.iter().filter(|form| **form != Form::Fragment).count(),
+        files: roles.iter().filter(|role| role.form != Form::Fragment).count(),
         hpas: whole().filter(|manifest| manifest.object.as_ref().is_none_or(|it| it.kind() == Kind::Hpa)).count(),
         fixed,
         is_preview: arguments.diff,
@@ -94,6 +97,11 @@ pub fn run(arguments: &Arguments, config: &Config) -> Result<bool> {
     Ok(outcome.count(Severity::Error) == 0 && (!arguments.diff || outcome.fixed.is_empty()))
 }
 
+/// As `patch` reads it: only LF ends a line, and an unusual name is in quotes.
 fn diff(source: &Source, new: &str) -> String {
-    TextDiff::from_lines(source.text.as_str(), new).unified_diff().header(&source.name, &source.name).to_string()
+    let [old, new] = [&source.text, new].map(|text| Vec::from_iter(text.split_inclusive('\n')));
+    let is_plain = !source.name.contains(|character: char| character.is_whitespace() || character.is_control());
+    let name = if is_plain { source.name.clone() } else { format!("{:?}", source.name) };
+    let diff = TextDiff::configure().newline_terminated(true).diff_slices(&old, &new);
+    diff.unified_diff().header(&name, &name).to_string()
 }

@@ -91,7 +91,7 @@ impl Source {
         if input.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
             return Err(too_large());
         }
-        if bytes.is_empty() && given == Path::new(STANDARD_INPUT) {
+        if bytes.trim_ascii().is_empty() && given == Path::new(STANDARD_INPUT) {
             return Err(io::Error::other("it is empty, as after a command that failed"));
         }
         let encoding = Encoding::for_bom(&bytes).map_or(UTF_8, |(encoding, _)| encoding);
@@ -101,7 +101,7 @@ impl Source {
 
     /// Other tools' JSON is often large, and often has comments.
     fn is_other_json(&self) -> bool {
-        self.name.ends_with(".json") && !self.text.contains("\"apiVersion\"") && !self.text.contains("\"kind\"")
+        self.name.ends_with(".json") && !(self.text.contains("\"apiVersion\"") && self.text.contains("\"kind\""))
     }
 
     pub fn is_standard_input(&self) -> bool {

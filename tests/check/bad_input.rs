@@ -27,7 +27,7 @@ fn a_target_that_may_be_in_a_broken_document_is_not_called_missing() {
 fn a_failed_render_or_a_named_file_of_garbage_does_not_pass() {
     let folder = Folder::with([("app.json", "{ not json")]);
     for (arguments, message) in [("-", "<stdin>: cannot read it: it is empty"), ("app.json", "app.json:1:")] {
-        let run = folder.check(arguments);
+        let run = folder.pipe("\n", arguments);
         assert!(run.code == 2 && run.stderr.contains(message), "{}", run.stderr);
     }
 }
@@ -36,7 +36,9 @@ fn a_failed_render_or_a_named_file_of_garbage_does_not_pass() {
 fn input_past_a_limit_is_refused() {
     let doubling: String = (1..60).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
     let chain: String = (1..300).map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1)).collect();
+    let wide = format!("# {}\na: &a [{}]\nb: [{}]", "x".repeat(300_000), "0,".repeat(4000), "*a,".repeat(3000));
     let cases = [
+        (wide, "has more than 10000000 values"),
         (format!("a0: &a0 x\n{doubling}"), "aliases expand the document to more than 100 times its size"),
         (format!("a0: &a0 x\n{chain}"), "nests deeper than 200 levels"),
         ("- ".repeat(220), "nests deeper than 200 levels"),

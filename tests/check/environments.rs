@@ -15,16 +15,36 @@ fn copies_in_environment_folders_are_judged_apart() {
 }
 
 #[test]
-fn environments_may_be_files_in_one_folder() {
+fn an_hpa_goes_with_the_copy_of_its_target_that_is_named_like_it() {
     let by_memory =
         "  metrics: [{type: Resource, resource: {name: memory, target: {type: Utilization, averageUtilization: 5}}}]";
+    let [cpu, memory] = [hpa("web", "web"), hpa("web", "web") + by_memory];
+    let [with_cpu, with_memory] = [REQUESTS, "{requests: {memory: 1Gi}}"].map(|requests| deployment("web", requests));
+    // The names of: the HPA on memory, its target, the other target, and that one's HPA.
+    let layouts: [&[_]; 5] = [
+        &["hpa-prod.yaml", "web-prod.yaml", "web-dev.yaml", "hpa-dev.yaml"],
+        &["prod-hpa.yaml", "prod-web.yaml", "web.yaml", "hpa.yaml"],
+        &["hpa-prod.yml", "web-prod.yaml", "web-dev.yml"],
+        &["hpa/prod/web.yaml", "deploy/prod/app.yaml", "deploy/dev/web.yaml"],
+        &["2.yaml", "4.yaml", "3.yaml", "1.yaml"],
+    ];
+    for names in layouts {
+        let folder = Folder::with(names.iter().copied().zip([&memory, &with_memory, &with_cpu, &cpu]));
+        assert_eq!(folder.findings(), NONE, "{names:?}");
+        folder.write(names[1], &with_cpu);
+        assert_eq!(folder.findings(), [format!("error missing-requests {}", names[1])], "{names:?}");
+    }
+}
+
+#[test]
+fn a_limit_range_in_an_environment_of_other_objects_may_supply_the_request() {
+    let infrastructure = deployment("dns", REQUESTS) + &limit_range();
     let folder = Folder::with([
-        ("hpa-dev.yaml", hpa("web", "web")),
-        ("hpa-prod.yaml", hpa("web", "web") + by_memory),
-        ("web-dev.yaml", deployment("web", REQUESTS)),
-        ("web-prod.yaml", deployment("web", "{requests: {memory: 1Gi}}")),
+        ("apps/web.yaml", &app("{}")),
+        ("infra/dev/all.yaml", &infrastructure),
+        ("infra/prod/all.yaml", &infrastructure),
     ]);
-    assert_eq!(folder.findings(), NONE);
+    assert_eq!(folder.findings(), ["warning missing-requests apps/web.yaml"]);
 }
 
 #[test]

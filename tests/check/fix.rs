@@ -49,6 +49,15 @@ fn a_diff_writes_nothing_and_fails_while_there_is_something_to_fix() {
 }
 
 #[test]
+fn a_diff_quotes_an_unusual_name_and_reports_the_lines_as_they_are() {
+    let folder = Folder::with([CONFIG]);
+    folder.write("my app.yaml", app("{}") + &hpa("late", "absent"));
+    let [plain, preview] = ["", "--diff"].map(|flag| folder.check(&format!("--config config {flag}")));
+    assert!(preview.stdout.starts_with("--- \"my app.yaml\"\n"), "{}", preview.stdout);
+    assert!(plain.stdout.contains("target-missing") && preview.stderr.starts_with(&plain.stdout), "{}", preview.stderr);
+}
+
+#[test]
 fn standard_input_is_fixed_to_standard_output() {
     for input in [dormant(), app(REQUESTS)] {
         let run = Folder::with([CONFIG]).pipe(&input, "--fix -");
@@ -69,6 +78,8 @@ fn what_is_unsafe_to_change_is_left_and_reported() {
     let vpa = "---\napiVersion: autoscaling.k8s.io/v1\nkind: VerticalPodAutoscaler\nspec: {targetRef: {kind: Deployment, name: web}}";
     let cases = [
         (app("&shared {}\n      initContainers: [{name: setup, resources: *shared}]").into_bytes(), "an anchor shares"),
+        (app("{requests: {cpu: 0}}").into(), "is never overwritten"),
+        (app("&unused {}").into(), "cannot be edited safely"),
         ((app("{}") + vpa).into(), "may come from elsewhere"),
         (beta.replace("Autoscaler\nmetadata:", behavior).into(), "spec.behavior"),
         ((beta + "  metrics: [{type: Pods, pods: {metricName: a, metric: {name: b}}}]").into(), "mixes the fields"),

@@ -82,6 +82,8 @@ fn a_scaled_object_counts_as_its_hpa() {
     assert_eq!(found, ["missing-requests keda-hpa-web"]);
     assert_eq!(findings(deployment("web", "{}") + &by_queue), NONE);
     assert_eq!(findings(app(REQUESTS) + &by_queue), ["error overlapping-hpas"; 2]);
+    let inverted = by_queue.replace("minReplicaCount: 0", "minReplicaCount: 5\n  maxReplicaCount: 2");
+    assert_eq!(check_file(deployment("web", "{}") + &inverted).findings(&["rule", "line"]), ["invalid-hpa 23"]);
 }
 
 #[test]
@@ -112,4 +114,10 @@ fn an_export_with_replica_sets_and_pods_is_one_workload() {
     let pod = owned("v1\nkind: Pod", "web-abc-x", "ReplicaSet", "web-abc")
         + &format!("spec: {spec}\nstatus: {{phase: Running}}");
     assert_eq!(findings(app(REQUESTS) + &replica_set + &pod), NONE);
+}
+
+#[test]
+fn a_beta_hpa_with_a_bad_value_is_a_finding_too() {
+    let metrics = "  metrics: [{type: Resource, resource: {name: cpu, targetAverageUtilization: '50'}}]";
+    assert_eq!(findings(hpa("web", "web").replace("/v2", "/v2beta1") + metrics), ["error removed-api"]);
 }

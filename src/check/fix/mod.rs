@@ -78,8 +78,9 @@ pub fn plan(
         }
         notices.extend(left.into_iter().map(|(verdict, reason)| {
             let finding = &verdict.entry.finding;
+            let location = analysis.locate(source, root, verdict);
             let message = format!("{} on {} is left as it is: {reason}", finding.rule.id, finding.subject);
-            Notice::new(NoticeKind::NotFixed, source.name.clone(), message)
+            Notice::at(NoticeKind::NotFixed, location, message)
         }));
     });
     splices.into_iter().map(|(at, splices)| (at, Splice::apply(&sources[at].text, &splices))).collect()
@@ -104,7 +105,9 @@ fn move_to_v2(editor: &mut Editor, Subject { manifest, node, verdicts, .. }: &Su
         }
         "autoscaling/v2" => {}
         _ if !is_removed => return Ok(()),
-        _ if manifest.form == Form::Base => return Err("an overlay's patches may name the old version"),
+        _ if matches!(manifest.form, Form::Base | Form::Listed) => {
+            return Err("an overlay's patches may name the old version");
+        }
         _ if annotations.is_some_and(|all| all.get("autoscaling.alpha.kubernetes.io/behavior").is_some()) => {
             return Err("autoscaling/v2 ignores its behavior annotation, which has to become spec.behavior");
         }
@@ -117,9 +120,12 @@ fn move_to_v2(editor: &mut Editor, Subject { manifest, node, verdicts, .. }: &Su
 }
 
 fn add_requests(editor: &mut Editor, Subject { manifest, node, verdicts, config }: &Subject) -> Result<(), Unsafe> {
-    let (mut lacking, mut has_doubt) = (BTreeMap::<_, Map<_, _>>::new(), false);
+    let (mut lacking, mut has_doubt, mut has_zero) = (BTreeMap::<_, Map<_, _>>::new(), false, false);
     for finding in verdicts.iter().map(|verdict| &verdict.entry.finding) {
-        let Place::Containers { names, resource } = &finding.place else { continue };
+        let Place::Containers { names, resource } = &finding.place else {
+            has_zero |= !config.requests.is_empty();
+            continue;
+        };
         let Some(amount) = config.requests.get(resource).map(ToString::to_string) else { continue };
         has_doubt |= !finding.certain;
         let containers = names.iter().filter_map(|name| locate::container(node, finding.subject.kind, name));
@@ -130,6 +136,9 @@ fn add_requests(editor: &mut Editor, Subject { manifest, node, verdicts, config 
     }
     if lacking.is_empty() && has_doubt {
         return Err("the request may come from elsewhere, or not be needed");
+    }
+    if lacking.is_empty() && has_zero {
+        return Err("a request that is written, even as zero or as nothing, is never overwritten");
     }
     if !lacking.is_empty() && manifest.object.as_ref().is_some_and(|object| object.meta().owner.is_some()) {
         return Err("its controller would write its own version back");

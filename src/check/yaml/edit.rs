@@ -56,7 +56,8 @@ pub struct Editor<'a> {
 
 impl<'a> Editor<'a> {
     pub fn new(text: &'a str, root: &'a Node<'a>) -> Self {
-        let newline = ["\r\n", "\n", "\r"].into_iter().find(|ending| text.contains(ending)).unwrap_or("\n");
+        let first_end = text.trim_start_matches(|character| !matches!(character, '\r' | '\n'));
+        let newline = ["\r\n", "\r"].into_iter().find(|ending| first_end.starts_with(ending)).unwrap_or("\n");
         let json =
             root.flow && text[root.span.bytes()].trim_start_matches(['{', '[', ' ', '\t', '\r', '\n']).starts_with('"');
         Self { text, root, newline, json, splices: Vec::new(), effects: Vec::new() }
@@ -130,8 +131,10 @@ impl<'a> Editor<'a> {
         for (at, entry) in map.entries().iter().enumerate() {
             let Some((old, new)) = group.moved.iter().find(|(old, _)| *old == entry.key) else { continue };
             let (start, end) = (entry.key_span.start as usize, self.end_of(entry, map)?);
-            let rest = &self.text[entry.key_span.end as usize..end];
-            lines.push(self.scalar(new) + &rest.replace(self.newline, &format!("{}{step}", self.newline)));
+            // The comments above the first entry stay where they are, above the new map.
+            let top = if place.is_none() || map.flow { start } else { self.comments_above(start) };
+            let renamed = [&self.text[top..start], &self.scalar(new), &self.text[entry.key_span.end as usize..end]];
+            lines.push(renamed.concat().replace(self.newline, &format!("{}{step}", self.newline)));
             data.insert((*new).into(), entry.value.to_json().map_err(|_| ODD_LAYOUT)?);
             self.effects.push((path.to_vec(), (*old).into(), None));
             if place.is_none() {
@@ -140,9 +143,9 @@ impl<'a> Editor<'a> {
             }
             let gap_start = match map.flow {
                 true => self.end_of(&map.entries()[at - 1], map)?,
-                false => self.line_start(start).saturating_sub(self.newline.len()),
+                false => self.line_start(top).saturating_sub(self.newline.len()),
             };
-            self.text.get(gap_start..start).filter(|gap| !gap.contains('#')).ok_or(ODD_LAYOUT)?;
+            self.text.get(gap_start..top).filter(|gap| !gap.contains('#')).ok_or(ODD_LAYOUT)?;
             self.splices.push(Splice { bytes: gap_start..end, text: String::new() });
         }
         let text = format!("{}:{}", self.scalar(group.key), self.nest(&lines, self.indent(map), map.flow));
@@ -188,7 +191,7 @@ impl<'a> Editor<'a> {
                 let text = self.value_text(value, self.indent(map), map.flow);
                 // A block goes below whatever comment follows the key.
                 let at = if value.is_object() && !map.flow { self.line_end(bytes.end) } else { bytes.end };
-                self.text.get(bytes.clone()).filter(|gone| !gone.contains('#')).ok_or(ODD_LAYOUT)?;
+                self.text.get(bytes.clone()).filter(|gone| !gone.contains(['#', '&'])).ok_or(ODD_LAYOUT)?;
                 vec![(bytes, String::new()), (at..at, text)]
             }
         };
@@ -210,6 +213,17 @@ impl<'a> Editor<'a> {
 
     fn line_start(&self, at: usize) -> usize {
         self.text[..at].trim_end_matches([' ', '\t']).len()
+    }
+
+    /// Where the comment lines right above a key begin, or else the key.
+    fn comments_above(&self, mut top: usize) -> usize {
+        while let Some(above) = self.text[..self.line_start(top)].strip_suffix(self.newline)
+            && let Some(line) = above.rsplit(['\r', '\n']).next().map(str::trim_start)
+            && line.starts_with('#')
+        {
+            top = above.len() - line.len();
+        }
+        top
     }
 
     fn line_end(&self, at: usize) -> usize {

@@ -150,6 +150,8 @@ impl<'a> Node<'a> {
 pub struct Error {
     pub message: String,
     pub span: Option<Span>,
+    /// For bad syntax, the bytes around it that no quotes or block make a string of.
+    pub lead: Option<Range<usize>>,
 }
 
 impl fmt::Display for Error {

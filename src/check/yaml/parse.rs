@@ -3,10 +3,11 @@
 use std::{
     borrow::Cow,
     collections::{HashMap, HashSet},
+    ops::Range,
     rc::Rc,
 };
 
-use granit_parser::{Event, Marker, Parser, ScalarKind, StrInput, StructureStyle};
+use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarKind, ScanError, StrInput, StructureStyle};
 
 use super::{Content, Entry, Error, Node, Span};
 
@@ -18,71 +19,92 @@ const MAX_EXPANSION: usize = 100;
 /// The tree of one document. An empty document gives a null.
 pub fn parse(text: &str) -> Result<Rc<Node<'_>>, Error> {
     let parser = Parser::new_from_str_with_options(text, granit_parser::options! { emit_comments: false });
-    let mut builder = Builder { text, parser, anchors: HashMap::new(), values: 0, size: 0, deepest: 0, end: 0 };
-    let mut root = None;
-    loop {
-        match builder.next()? {
-            (Event::StreamEnd { .. }, span) => {
-                return Ok(
-                    root.unwrap_or_else(|| Node { span, flow: false, content: Content::Plain("".into()) }.into())
-                );
-            }
-            (event, _) if !event.is_node() => {}
-            (_, span) if root.is_some() => return Err(error("a document must start with ---", span)),
-            (event, span) => root = Some(builder.node(event, span, 0)?),
-        }
-    }
+    let mut builder =
+        Builder { text, parser, anchors: HashMap::new(), extent: Extent::default(), end: 0, quoted_end: 0 };
+    builder.document().map_err(|error| Error { lead: error.span.map(|span| builder.lead(span)), ..error })
 }
 
 struct Builder<'a> {
     text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Anchored<'a>>,
-    values: usize,
-    /// Roughly the bytes so far, with aliases expanded.
-    size: usize,
-    /// The greatest depth within the node being read, with aliases expanded.
-    deepest: usize,
+    extent: Extent,
     /// Where the last thing written ends. The parser ends a block only at the next token.
     end: u32,
+    /// Where the last quoted or block scalar ends.
+    quoted_end: usize,
+}
+
+/// How much has been read, with aliases expanded.
+#[derive(Clone, Copy, Default)]
+struct Extent {
+    values: usize,
+    /// Roughly in bytes.
+    size: usize,
+    /// The greatest depth within the node being read.
+    depth: usize,
 }
 
 #[derive(Clone)]
 struct Anchored<'a> {
     node: Rc<Node<'a>>,
-    size: usize,
-    height: usize,
+    extent: Extent,
 }
 
 impl<'a> Builder<'a> {
+    fn document(&mut self) -> Result<Rc<Node<'a>>, Error> {
+        let mut root = None;
+        loop {
+            match self.next()? {
+                (Event::StreamEnd { .. }, span) => {
+                    let null = || Node { span, flow: false, content: Content::Plain("".into()) }.into();
+                    return Ok(root.unwrap_or_else(null));
+                }
+                (event, _) if !event.is_node() => {}
+                (_, span) if root.is_some() => return Err(error("a document must start with ---", span)),
+                (event, span) => root = Some(self.node(event, span, 0)?),
+            }
+        }
+    }
+
+    /// The parser may notice a fault as late as the next line, or at the first of two characters.
+    fn lead(&self, fault: Span) -> Range<usize> {
+        let at = self.text.floor_char_boundary(fault.start as usize);
+        let line_start = |at: usize| self.text[..at].rfind(['\n', '\r']).unwrap_or(0);
+        let previous_line = line_start(self.text[..line_start(at)].trim_end().len());
+        previous_line.max(self.quoted_end).min(at)..self.text.floor_char_boundary(at + 2)
+    }
+
     fn next(&mut self) -> Result<(Event<'a>, Span), Error> {
         match self.parser.next() {
             Some(Ok((event, span))) => Ok((event, between(&span.start, &span.end))),
-            Some(Err(fault)) => Err(error(fault.info(), between(fault.marker(), fault.marker()))),
+            Some(Err(fault)) => Err(error(plain_words(&fault), between(fault.marker(), fault.marker()))),
             None => Err(error("the document ends early", Span::default())),
         }
     }
 
     fn node(&mut self, event: Event<'a>, mut span: Span, depth: usize) -> Result<Rc<Node<'a>>, Error> {
-        let (anchor, size_before) = (event.anchor_id(), self.size);
-        let deepest_before = std::mem::replace(&mut self.deepest, depth);
-        self.values += 1;
-        self.grow(1, depth, span)?;
+        let (anchor, before) = (event.anchor_id(), self.extent);
+        self.extent.depth = depth;
+        self.grow(Extent { values: 1, size: 1, depth }, span)?;
         let (flow, content) = match event {
             Event::Alias { anchor_id, .. } => {
                 let anchored = self.anchors.get(&anchor_id).cloned();
                 let anchored = anchored.ok_or_else(|| error("an alias refers to a value that contains it", span))?;
-                self.grow(anchored.size, deepest_before.max(depth + anchored.height), span)?;
+                self.grow(Extent { depth: before.depth.max(depth + anchored.extent.depth), ..anchored.extent }, span)?;
                 self.end = span.end;
                 return Ok(anchored.node);
             }
             Event::Scalar { value, style, tag, .. } => {
-                self.grow(value.len(), depth, span)?;
+                self.grow(Extent { values: 0, size: value.len(), depth }, span)?;
                 let written = self.text.get(span.bytes()).unwrap_or_default().trim_end();
                 let is_omitted = value == "~" && !written.contains('~');
                 span.end = span.start + if is_omitted { 0 } else { written.len() as u32 };
                 if span.end > span.start {
                     self.end = span.end;
+                }
+                if style.kind() != ScalarKind::Plain {
+                    self.quoted_end = span.end as usize;
                 }
                 let is_plain = tag.map_or(style.kind() == ScalarKind::Plain, |tag| {
                     matches!(tag.core_suffix(), Some("int" | "float" | "bool" | "null"))
@@ -107,10 +129,11 @@ impl<'a> Builder<'a> {
         }
         let node = Rc::new(Node { span, flow, content });
         if let Some(id) = anchor {
-            let anchored = Anchored { node: node.clone(), size: self.size - size_before, height: self.deepest - depth };
-            self.anchors.insert(id, anchored);
+            let Extent { values, size, depth: deepest } = self.extent;
+            let extent = Extent { values: values - before.values, size: size - before.size, depth: deepest - depth };
+            self.anchors.insert(id, Anchored { node: node.clone(), extent });
         }
-        self.deepest = self.deepest.max(deepest_before);
+        self.extent.depth = self.extent.depth.max(before.depth);
         Ok(node)
     }
 
@@ -151,14 +174,14 @@ impl<'a> Builder<'a> {
         Ok(entries)
     }
 
-    fn grow(&mut self, size: usize, depth: usize, span: Span) -> Result<(), Error> {
-        self.size += size;
-        self.deepest = self.deepest.max(depth);
-        let excess = if depth > MAX_DEPTH {
+    fn grow(&mut self, by: Extent, span: Span) -> Result<(), Error> {
+        let Extent { values, size, depth } = self.extent;
+        self.extent = Extent { values: values + by.values, size: size + by.size, depth: depth.max(by.depth) };
+        let excess = if by.depth > MAX_DEPTH {
             format!("the document nests deeper than {MAX_DEPTH} levels")
-        } else if self.values > MAX_VALUES {
+        } else if self.extent.values > MAX_VALUES {
             format!("the document has more than {MAX_VALUES} values")
-        } else if self.size > MAX_EXPANSION * self.text.len() {
+        } else if self.extent.size > MAX_EXPANSION * self.text.len() {
             format!("aliases expand the document to more than {MAX_EXPANSION} times its size")
         } else {
             return Ok(());
@@ -184,5 +207,16 @@ fn between(start: &Marker, end: &Marker) -> Span {
 }
 
 fn error(message: impl Into<String>, span: Span) -> Error {
-    Error { message: message.into(), span: Some(span) }
+    Error { message: message.into(), span: Some(span), lead: None }
+}
+
+/// For the commonest slips, whose own messages speak of the parser's state.
+fn plain_words(fault: &ScanError) -> String {
+    match fault.kind() {
+        ErrorKind::SimpleKeyExpected => "expected a key, followed by a colon and a space".into(),
+        ErrorKind::MappingValueNotAllowed => "unexpected colon: check the indentation, or quote the value".into(),
+        ErrorKind::ExpectedBlockMappingKey => "expected a key that lines up with those above".into(),
+        ErrorKind::PlainScalarStartsWithDashFlowIndicator => "a lone - in brackets needs quotes".into(),
+        _ => fault.info().to_string(),
+    }
 }
