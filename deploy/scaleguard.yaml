@@ -463,6 +463,10 @@ webhooks:
         apiVersions: [v1]
         operations: [CREATE, UPDATE]
         resources: [poddisruptionbudgets]
+      - apiGroups: [autoscaling.k8s.io]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [verticalpodautoscalers]
     matchConditions:
       - name: dry-run
         expression: has(request.dryRun) && request.dryRun

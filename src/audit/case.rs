@@ -60,7 +60,9 @@ impl<'a> Case<'a> {
                 let observed = template.with_gains(&newest.without_limit_range_defaults(), template);
                 (observed != *template).then(|| Workload { observed: Some(observed.into()), ..workload.clone() })
             };
-            scaler.counted.iter().filter_map(|source| observe(source.object.workload()?)).collect()
+            // What sets a pod of an older template apart is no webhook's doing.
+            let workloads = scaler.counted.iter().filter_map(|source| source.object.workload());
+            workloads.filter(|workload| !workload.awaits_rollout).filter_map(observe).collect()
         });
         observed.into_iter().for_each(|workload| self.learnt.insert(workload.into()));
     }

@@ -11,13 +11,16 @@ use parking_lot::{RwLock, RwLockReadGuard};
 
 use super::{Api, Failure, Listing};
 use crate::{
-    model::{Hpa, Key, Kind, KindSet, Object, Text},
+    model::{Hpa, Key, Kind, KindSet, Object, Text, Workload},
     rules::{Inventory, Origin, View},
 };
 
 /// How long an admitted object stands in for its watch event, and how many may do so at once.
 const EXPECTED_FOR: Duration = Duration::from_secs(2);
 const MAX_EXPECTED: usize = 256;
+/// The same for a deleted target, which `kubectl replace --force` is about to create again.
+const DEPARTED_FOR: Duration = Duration::from_secs(60);
+const MAX_DEPARTED: usize = 256;
 
 #[derive(Default)]
 pub struct Cache {
@@ -30,6 +33,14 @@ pub struct State {
     namespaces: HashMap<Text, Slot>,
     listed: KindSet,
     expiries: VecDeque<(Instant, Text, Key)>,
+    departed: VecDeque<Departed>,
+}
+
+/// A settled workload that was deleted from under an HPA.
+struct Departed {
+    at: Instant,
+    workload: Workload,
+    hpa_uid: Text,
 }
 
 #[derive(Default)]
@@ -78,7 +89,13 @@ impl Cache {
     }
 
     pub fn delete(&self, namespace: &str, key: &Key) {
-        self.state.write().change(namespace, |slot| {
+        let mut state = self.state.write();
+        if let Some((workload, hpa)) = state.settled_target(namespace, key) {
+            let departed = Departed { at: Instant::now(), workload: workload.clone(), hpa_uid: hpa.uid.clone() };
+            state.departed.truncate(MAX_DEPARTED - 1);
+            state.departed.push_front(departed);
+        }
+        state.change(namespace, |slot| {
             slot.expected.remove(key);
             slot.stored.remove(key);
         });
@@ -149,6 +166,29 @@ impl State {
     /// What the watch has seen of an object.
     pub fn stored(&self, namespace: &str, key: &Key) -> Option<&Object> {
         self.namespaces.get(namespace)?.stored.get(key)?
+    }
+
+    /// The workload of this name that was lately deleted, while the HPA that it had still stands.
+    pub fn departed(&self, namespace: &str, key: &Key) -> Option<&Workload> {
+        let hpa = self.stored_hpa_of(namespace, key)?;
+        let mut recent = self.departed.iter().take_while(|one| one.at.elapsed() < DEPARTED_FOR);
+        recent.find(|one| one.hpa_uid == hpa.uid && one.workload.key() == *key).map(|one| &one.workload)
+    }
+
+    /// What a workload that is being created takes the place of. The watch may not have seen it go.
+    pub fn predecessor(&self, namespace: &str, key: &Key) -> Option<&Workload> {
+        self.settled_target(namespace, key).map(|(workload, _)| workload).or_else(|| self.departed(namespace, key))
+    }
+
+    fn settled_target(&self, namespace: &str, key: &Key) -> Option<(&Workload, &Hpa)> {
+        let workload = self.stored(namespace, key)?.workload().filter(|workload| workload.is_settled())?;
+        Some((workload, self.stored_hpa_of(namespace, key)?))
+    }
+
+    fn stored_hpa_of(&self, namespace: &str, target: &Key) -> Option<&Hpa> {
+        let (name, slot) = self.namespaces.get_key_value(namespace)?;
+        let view = View::new(Origin::Admission, name, self.listed).with(&slot.stored);
+        view.hpas_targeting(target.clone()).next()
     }
 
     pub fn count(&self, namespace: &str, kind: Kind) -> usize {

@@ -160,9 +160,10 @@ impl MetricSpec {
 }
 
 impl From<Manifest<Spec, HpaStatus>> for Hpa {
-    fn from(Manifest { metadata, spec, status }: Manifest<Spec, HpaStatus>) -> Self {
+    fn from(Manifest { api_version, metadata, spec, status }: Manifest<Spec, HpaStatus>) -> Self {
         let meta = metadata.shrink();
-        let annotated = metadata.annotations.v1_metrics.filter(|_| spec.metrics.is_empty());
+        let annotated =
+            metadata.annotations.v1_metrics.filter(|_| spec.metrics.is_empty() && !api_version.contains("/v2"));
         let written = annotated.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or(spec.metrics);
         let cpu = spec.v1_cpu_utilization.or(written.is_empty().then_some(80)).map(|percent| {
             Metric::Resource(ResourceMetric {

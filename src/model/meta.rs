@@ -16,6 +16,7 @@ pub struct Meta {
     pub ignored: List<Text>,
     /// The Velero restore that wrote the object.
     pub restore: Option<Box<str>>,
+    pub hook: Option<Hook>,
     pub deleting: bool,
 }
 
@@ -52,6 +53,14 @@ pub enum Tool {
     ArgoCd,
 }
 
+/// An object that a release tool creates anew on each run, and whose refusal would stop that run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hook {
+    /// A rollback runs it too.
+    Rollback,
+    Other,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Condition {
@@ -74,6 +83,8 @@ impl Condition {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Manifest<Spec: Default, Status: Default = IgnoredAny> {
+    #[serde(rename = "apiVersion")]
+    pub api_version: Text,
     pub metadata: Metadata,
     pub spec: Spec,
     pub status: Status,
@@ -106,6 +117,10 @@ pub(super) struct Annotations {
     pub limit_ranger: Option<Box<str>>,
     #[serde(rename = "meta.helm.sh/release-name")]
     helm_release: Option<Text>,
+    #[serde(rename = "helm.sh/hook")]
+    helm_hook: Option<Text>,
+    #[serde(rename = "argocd.argoproj.io/hook")]
+    argo_hook: Option<Text>,
     #[serde(rename = "argocd.argoproj.io/tracking-id")]
     argo_tracking: Option<Text>,
     #[serde(rename = "deployment.kubernetes.io/revision")]
@@ -190,6 +205,7 @@ impl Metadata {
 
     pub fn shrink(&self) -> Meta {
         let ignored = self.annotations.ignore.split(',').map(str::trim).filter(|rule| !rule.is_empty());
+        let hook = self.annotations.helm_hook.as_ref().or(self.annotations.argo_hook.as_ref());
         Meta {
             name: if self.name.is_empty() { &self.generate_name } else { &self.name }.clone(),
             namespace: self.namespace.clone(),
@@ -197,6 +213,7 @@ impl Metadata {
             release: self.release().map(Box::new),
             ignored: ignored.take(64).map(Text::from).collect(),
             restore: self.labels.get("velero.io/restore-name").map(|name| name.as_str().into()),
+            hook: hook.map(|events| if events.contains("rollback") { Hook::Rollback } else { Hook::Other }),
             deleting: self.deletion_timestamp.is_some(),
         }
     }

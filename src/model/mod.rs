@@ -22,7 +22,7 @@ pub use collections::{List, MAX_ENTRIES, Map, Text};
 pub use hpa::{Goal, Hpa, Metric, ResourceMetric};
 pub use hpa_status::HpaStatus;
 pub use key::{Key, Kind, KindSet, group_of};
-pub use meta::{Condition, Meta, Owner, Release, Tool};
+pub use meta::{Condition, Hook, Meta, Owner, Release, Tool};
 pub use object::Object;
 pub use pod::{PROBE_ANNOTATION, Phase, Pod, Stuck};
 pub use pod_spec::{Amounts, Container, PodSpec, Resources, Role, Template};

@@ -137,7 +137,7 @@ impl Status {
 }
 
 impl From<Manifest<PodSpec, Status>> for Pod {
-    fn from(Manifest { metadata, spec, status }: Manifest<PodSpec, Status>) -> Self {
+    fn from(Manifest { metadata, spec, status, .. }: Manifest<PodSpec, Status>) -> Self {
         Self {
             meta: metadata.shrink(),
             labels: metadata.labels,

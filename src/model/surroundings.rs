@@ -206,7 +206,7 @@ pub(super) struct ApiServiceStatus {
 }
 
 impl From<Manifest<ApiServiceSpec, ApiServiceStatus>> for ApiService {
-    fn from(Manifest { metadata, spec, status }: Manifest<ApiServiceSpec, ApiServiceStatus>) -> Self {
+    fn from(Manifest { metadata, spec, status, .. }: Manifest<ApiServiceSpec, ApiServiceStatus>) -> Self {
         Self {
             meta: metadata.shrink(),
             api: MetricsApi::serving(&spec.group),

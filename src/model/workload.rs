@@ -1,24 +1,34 @@
 //! The built-in kinds that make pods, and custom targets as their scale subresource shows them.
 
+use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{
     Condition, Key, Kind, Labels, List, Meta, PodSpec, Quantity, Resources, Selector, Template, Text, meta::Manifest,
 };
 
+/// By this many seconds a new workload has had its first status, and may have begun to serve.
+const SETTLED_AFTER: i64 = 30;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Workload {
     pub kind: Kind,
     pub meta: Meta,
     pub generation: i64,
+    /// In seconds since 1970, or 0 if it is not stored.
+    pub created: i64,
     pub selector: Selector,
     pub template: Template,
     /// How many pods it wants: 1 for a kind without replicas, 0 when it is suspended or finished.
     pub replicas: i32,
     /// The count that its manifest sets, as opposed to the server's default or an HPA's choice.
     pub declared_replicas: Option<i32>,
-    /// The storage of each claim that a StatefulSet makes for every replica.
-    pub claims_per_replica: List<Quantity>,
+    /// The storage class and size of each claim that a StatefulSet makes for every replica.
+    pub claims_per_replica: List<(Text, Quantity)>,
+    /// A change to its template replaces its pods.
+    pub rolls_out: bool,
+    /// It has pods, and none is of its current template.
+    pub awaits_rollout: bool,
     /// It is at its first revision and shows no sign of ever having had an available pod.
     pub in_first_rollout: bool,
     /// Why its controller cannot create pods.
@@ -27,6 +37,8 @@ pub struct Workload {
     pub observed: Option<Box<PodSpec>>,
     /// `observed` rests on pods of an older revision, whose sidecars may have been put right since.
     pub observed_is_dated: bool,
+    /// Its live pods were given a request that `observed` lacks.
+    pub observed_is_disputed: bool,
 }
 
 impl Workload {
@@ -38,14 +50,25 @@ impl Workload {
     pub fn is_selected_by(&self, selector: &Selector) -> bool {
         let generated: &[&str] = match self.kind {
             Kind::Deployment => &["pod-template-hash"],
-            Kind::StatefulSet => &["controller-revision-hash", "statefulset.kubernetes.io/pod-name"],
+            Kind::StatefulSet => {
+                &["controller-revision-hash", "statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"]
+            }
             Kind::DaemonSet => &["controller-revision-hash", "pod-template-generation"],
             Kind::Job | Kind::CronJob => {
                 &["job-name", "controller-uid", "batch.kubernetes.io/job-name", "batch.kubernetes.io/controller-uid"]
             }
             _ => &[],
         };
-        selector.matches_with(&self.template.labels, generated)
+        static UNFORESEEN: Text = Text::const_new("?");
+        selector.matches_with(&self.template.labels, |key| {
+            let is_own_name = self.kind == Kind::Job && key.ends_with("job-name");
+            generated.contains(&key).then_some(if is_own_name { &self.meta.name } else { &UNFORESEEN })
+        })
+    }
+
+    /// Whether it has stood for a while, unlike one that somebody tries and deletes.
+    pub fn is_settled(&self) -> bool {
+        Timestamp::now().as_second() - self.created > SETTLED_AFTER
     }
 
     /// A Deployment's ReplicaSet or a CronJob's Job: the owner stands for it.
@@ -60,7 +83,7 @@ impl Workload {
     }
 
     pub(super) fn new<S: Default + Into<Selector>>(kind: Kind, manifest: Manifest<Spec<S>, Status>) -> Self {
-        let Manifest { metadata, spec, status } = manifest;
+        let Manifest { metadata, spec, status, .. } = manifest;
         let mut template = spec.job_template.map_or(spec.template, |job| job.spec.template);
         if !spec.volume_claim_templates.is_empty() {
             let per_replica = |name: &Text| spec.volume_claim_templates.iter().any(|claim| claim.metadata.name == name);
@@ -71,25 +94,26 @@ impl Workload {
         let selector = Some(spec.selector.into()).filter(|selector: &Selector| !selector.is_empty());
         let condition = |kind| status.conditions.iter().find(|condition| condition.is(kind, true));
         let idle = spec.suspend || condition("Complete").or(condition("Failed")).is_some();
-        // Pausing a Deployment overwrites the sign that it has served, and one with no deadline never has it.
-        let progress = status.conditions.iter().find(|condition| condition.kind == "Progressing");
-        let may_have_served = progress.map_or(kind == Kind::Deployment && !status.conditions.is_empty(), |state| {
-            matches!(state.reason.as_str(), "NewReplicaSetAvailable" | "DeploymentPaused")
-        });
+        let created = seconds(metadata.creation_timestamp.as_ref()).unwrap_or_default();
+        let has_revisions = matches!(kind, Kind::Deployment | Kind::StatefulSet | Kind::DaemonSet);
         let first_revision = metadata.annotations.revision.as_ref().is_none_or(|revision| revision == "1");
         Self {
             kind,
             meta: metadata.shrink(),
             generation: metadata.generation,
+            created,
             selector: selector.unwrap_or_else(|| template.labels.clone().into()),
             template,
             replicas: if idle { 0 } else { spec.replicas.or(spec.parallelism).unwrap_or(1) },
             declared_replicas: metadata.declared_replicas(spec.replicas),
             claims_per_replica: spec.volume_claim_templates.iter().map(ClaimTemplate::storage).collect(),
-            in_first_rollout: first_revision && !may_have_served && status.ready_replicas == 0,
+            rolls_out: has_revisions && spec.update_strategy.kind != "OnDelete",
+            awaits_rollout: has_revisions && status.replicas > 0 && status.updated_replicas == 0,
+            in_first_rollout: first_revision && !status.may_have_served(kind, created),
             create_failure: condition("ReplicaFailure").map(|state| state.message.as_str().into()),
             observed: None,
             observed_is_dated: false,
+            observed_is_disputed: false,
         }
     }
 }
@@ -105,6 +129,14 @@ pub(super) struct Spec<S: Default = Selector> {
     template: Template,
     job_template: Option<JobTemplate>,
     volume_claim_templates: List<ClaimTemplate>,
+    update_strategy: Strategy,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Strategy {
+    #[serde(rename = "type")]
+    kind: Text,
 }
 
 pub(super) type ReplicationControllerSpec = Spec<Labels>;
@@ -129,14 +161,16 @@ struct ClaimTemplate {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct ClaimTemplateSpec {
+    storage_class_name: Text,
     resources: Resources,
 }
 
 impl ClaimTemplate {
-    fn storage(&self) -> Quantity {
-        self.spec.resources.requests.get("storage").copied().unwrap_or_default()
+    fn storage(&self) -> (Text, Quantity) {
+        let size = self.spec.resources.requests.get("storage").copied().unwrap_or_default();
+        (self.spec.storage_class_name.clone(), size)
     }
 }
 
@@ -149,8 +183,28 @@ struct Named {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Status {
+    replicas: i32,
+    updated_replicas: i32,
     ready_replicas: i32,
     conditions: List<Condition>,
+}
+
+fn seconds(time: Option<&Text>) -> Option<i64> {
+    Some(time?.parse::<Timestamp>().ok()?.as_second())
+}
+
+impl Status {
+    fn may_have_served(&self, kind: Kind, created: i64) -> bool {
+        let condition = |kind| self.conditions.iter().find(|condition| condition.kind == kind);
+        // Pausing a Deployment overwrites the sign that it has served, and one with no deadline never has it.
+        let may_have_finished = condition("Progressing")
+            .map_or(kind == Kind::Deployment && !self.conditions.is_empty(), |state| {
+                matches!(state.reason.as_str(), "NewReplicaSetAvailable" | "DeploymentPaused")
+            });
+        // A rollout that one replica holds up never finishes, though the others serve.
+        let last_available = || seconds(condition("Available")?.since.as_ref());
+        self.ready_replicas > 0 || may_have_finished || last_available() > Some(created + SETTLED_AFTER)
+    }
 }
 
 /// An HPA's target of a kind that is not built in.

@@ -2,7 +2,7 @@
 
 use super::{Config, Mode};
 use crate::{
-    model::{Key, Kind, Object, Tool},
+    model::{Hook, Key, Kind, Object, Tool},
     rules::{Action, Finding, View, missing_requests, target_missing, target_reference},
 };
 
@@ -17,8 +17,9 @@ pub struct Write<'a> {
     pub rollback: bool,
     /// A GitOps controller's own dry run, which sends a batch's objects at once.
     pub batch_dry_run: bool,
-    /// Whether an exempt user wrote this other object.
-    pub is_exempt: &'a dyn Fn(&Key) -> bool,
+    /// Whether this other object was let in whatever its faults: an exempt user wrote it, or it
+    /// took the place of a deleted one.
+    pub was_excused: &'a dyn Fn(&Key) -> bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,7 +41,8 @@ impl Write<'_> {
         if action == Action::Off || repeats_advice || self.precedes_target(finding) {
             return Verdict::Silent;
         }
-        let brings_fault = earlier.is_none() || (action == Action::Strict && self.new_template);
+        let brings_fault = (earlier.is_none() && !self.is_hook_of_old_fault(finding, before))
+            || (action == Action::Strict && self.new_template);
         if !action.denies() || !finding.certain || !brings_fault || self.is_excused(config, view, finding, action) {
             Verdict::Warn
         } else if config.mode_in(view) == Mode::Enforce {
@@ -57,6 +59,15 @@ impl Write<'_> {
         config.action(view, finding) == Action::Repair
             && config.mode_in(view) == Mode::Enforce
             && (self.object.pod().is_some() || !self.is_hands_off())
+    }
+
+    /// A hook is new on every run, so it would stop a rollback, or the hotfix of a release whose
+    /// metric fails with or without it.
+    fn is_hook_of_old_fault(&self, finding: &Finding, before: &[Finding]) -> bool {
+        let fails_alike = |old: &Finding| old.certain && (old.rule, &old.detail) == (finding.rule, &finding.detail);
+        finding.rule == &missing_requests::RULE
+            && self.object.hpa().is_none()
+            && self.object.meta().hook.is_some_and(|hook| hook == Hook::Rollback || before.iter().any(fails_alike))
     }
 
     /// Outside warn mode, this finding would have been repaired before it could be refused.
@@ -102,7 +113,7 @@ impl Write<'_> {
         let first_revision = view.workload(&owner.key()).is_none_or(|replica_set| replica_set.in_first_rollout);
         let was_let_in = |key: &Key| {
             let meta = view.get(key).found().map(Object::meta);
-            meta.is_some_and(|meta| meta.owner.is_some() || meta.restore.is_some()) || (self.is_exempt)(key)
+            meta.is_some_and(|meta| meta.owner.is_some() || meta.restore.is_some()) || (self.was_excused)(key)
         };
         !never_served || !first_revision || was_let_in(&maker) || was_let_in(&finding.hpa_key())
     }

@@ -1,5 +1,5 @@
-use super::{Action, Autoscaler, Finding, Place, Rule};
-use crate::model::{Amounts, Goal, PodSpec, Quantity, ResourceMetric, Resources};
+use super::{Action, Autoscaler, Finding, Place, Rule, missing_requests};
+use crate::model::{Goal, PodSpec, Quantity, ResourceMetric, Resources};
 
 pub static RULE: Rule = Rule {
     id: "implausible-target",
@@ -26,8 +26,8 @@ const USUAL_MEMORY: Quantity = Quantity::units(512 << 20);
 fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
     let pods = scaler.target_pods().map(|source| &*source.spec);
     for (at, metric) in scaler.hpa.resource_metrics().filter(|(_, metric)| metric.is_served()) {
-        let request = pods.and_then(|spec| total(spec, metric, |resources| &resources.requests));
-        let limit = pods.and_then(|spec| total(spec, metric, |resources| &resources.limits));
+        let request = pods.and_then(|spec| missing_requests::request(spec, metric));
+        let limit = pods.and_then(|spec| limit(spec, metric));
         let fault = wrong_unit(metric, request).or_else(|| out_of_reach(metric, request, limit?, scaler.hpa.tolerance));
         if let Some((target, fix)) = fault {
             let problem = format!("the {} target of HPA {} is {target}", metric.resource, scaler.hpa.meta.name);
@@ -37,9 +37,9 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
     }
 }
 
-/// The sum over what the metric measures, if every part of it sets an amount.
-fn total(spec: &PodSpec, metric: &ResourceMetric, side: fn(&Resources) -> &Amounts) -> Option<Quantity> {
-    let amount = |resources| side(resources).get(&metric.resource).copied();
+/// The sum over what the metric measures, if every part of it has a limit.
+fn limit(spec: &PodSpec, metric: &ResourceMetric) -> Option<Quantity> {
+    let amount = |resources: &Resources| resources.limits.get(&metric.resource).copied();
     match &metric.container {
         Some(name) => amount(&spec.container(name)?.resources),
         None => amount(&spec.pod_level).or_else(|| spec.running().map(|container| amount(&container.resources)).sum()),
@@ -55,9 +55,11 @@ fn wrong_unit(metric: &ResourceMetric, request: Option<Quantity>) -> Option<(Str
     };
     let (problem, units, usual): (_, &[_], _) = match metric.resource.as_str() {
         "cpu" if is_beyond(LARGE_CPU) => {
-            (format!("{value} whole cores a pod, so it never scales up"), &["m"], USUAL_CPU)
+            (format!("{value} whole cores a pod, so this metric never scales it up"), &["m"], USUAL_CPU)
         }
-        "memory" if is_beyond(LARGE_MEMORY) => (format!("{value} a pod, so it never scales up"), &["Mi"], USUAL_MEMORY),
+        "memory" if is_beyond(LARGE_MEMORY) => {
+            (format!("{value} a pod, so this metric never scales it up"), &["Mi"], USUAL_MEMORY)
+        }
         "memory" if value < SMALLEST_MEMORY => {
             let bytes = value.millis() as f64 / 1000.0;
             (format!("{bytes} bytes, so it stays at maxReplicas"), &["Mi", "Gi"], USUAL_MEMORY)
@@ -90,8 +92,9 @@ fn out_of_reach(
     let threshold = i128::from(target.millis()) * (1000 + i128::from(tolerance.millis())) / 1000;
     (limit > Quantity::ZERO && threshold >= ceiling.millis().into()).then(|| {
         let margin = if target < ceiling { ", within its tolerance" } else { "" };
-        let problem =
-            format!("{target}{unit}, but the limits stop usage at {ceiling}{unit}{margin}, so it never scales up");
+        let problem = format!(
+            "{target}{unit}, but the limits stop usage at {ceiling}{unit}{margin}, so this metric never scales it up"
+        );
         (problem, format!("lower the target, or raise the {} limit", metric.resource))
     })
 }

@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use super::{Action, Autoscaler, Finding, Origin, Place, Rule, Source};
+use super::{Action, Autoscaler, Finding, Origin, Place, Rule, Source, View};
 use crate::model::{Hpa, Kind};
 
 pub static RULE: Rule = Rule {
@@ -28,14 +28,14 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
     }
     let on_same_target = view.hpas_targeting(hpa.target.clone()).map(|rival| (rival, None));
     let through_pods = scaler.counted.iter().filter(|source| has_pods(source));
-    let through_pods =
-        through_pods.flat_map(|source| view.hpas_counting(source.object).map(move |rival| (rival, Some(source))));
+    let through_pods = through_pods.flat_map(|source| rivals_for(view, source).map(move |rival| (rival, Some(source))));
     let mut seen = BTreeSet::from([&hpa.meta.name]);
     let rivals = on_same_target
         .chain(through_pods)
         .filter(|(rival, _)| competes(scaler, rival) && seen.insert(&rival.meta.name));
     for (rival, shared) in rivals.take(MAX_RIVALS) {
         let (name, other) = (&hpa.meta.name, &rival.meta.name);
+        let idle = [hpa, rival].into_iter().find(|either| shared.is_some() && is_switched_off(view, either));
         let finding = match shared {
             None => {
                 let problem = format!("HPAs {name} and {other} both scale {}, so neither can", hpa.target);
@@ -46,16 +46,29 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
                     .maker
                     .as_ref()
                     .map_or(source.object.key().to_string(), |maker| format!("the pods of {maker}"));
-                let problem = format!("HPAs {name} and {other} both count {pods}, so neither can scale");
+                let when = idle.map(|idle| format!(" once {} has replicas", idle.target)).unwrap_or_default();
+                let problem = format!("HPAs {name} and {other} both count {pods}, so neither can scale{when}");
                 let fix = format!("give {} and {} selectors that match only their own pods", hpa.target, rival.target);
-                scaler.finding(&RULE, problem, fix).certain_if(will_last(scaler, source))
+                scaler.finding(&RULE, problem, fix).certain_if(idle.is_none() && will_last(scaler, source))
             }
         };
-        // A dormant HPA harms nobody until a repair wakes it, and then the fault is a new one.
-        let dormant = !hpa.reference.resolves();
+        // A dormant HPA harms nobody until a write wakes it, and then the fault is a new one.
+        let dormant = !hpa.reference.resolves() || idle.is_some();
         let finding = finding.detail(if dormant { "dormant" } else { "" }).certain_if(!rival.meta.deleting);
         findings.push(finding.at(Place::REFERENCE).related_to(rival.key()));
     }
+}
+
+/// No cache holds a Deployment's ReplicaSets, so an HPA on one shows only through a pod's owner.
+fn rivals_for<'a>(view: &View<'a>, source: &Source) -> impl Iterator<Item = &'a Hpa> {
+    let owner = source.object.pod().and_then(|pod| pod.meta.owner.as_ref()).map(|owner| owner.key());
+    let replica_set = owner.into_iter().filter(|owner| owner.kind == Kind::ReplicaSet);
+    view.hpas_counting(source.object).chain(replica_set.flat_map(|owner| view.hpas_targeting(owner)))
+}
+
+/// The controller stops at a target with 0 replicas, before it claims any pods.
+fn is_switched_off(view: &View, hpa: &Hpa) -> bool {
+    hpa.min_replicas > 0 && view.workload(&hpa.target).is_some_and(|target| target.replicas == 0)
 }
 
 fn has_pods(source: &Source) -> bool {

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::{Action, Autoscaler, Finding, Place, Rule};
-use crate::model::{Key, Kind, Object, PodSpec, Quantity, Quota, Requirement};
+use crate::model::{Key, Kind, Object, PodSpec, Quantity, Quota, Requirement, Text};
 
 pub static RULE: Rule = Rule {
     id: "quota-below-max",
@@ -62,21 +62,28 @@ fn refusal(scaler: &Autoscaler, quota: &Quota, spec: &PodSpec) -> Option<Finding
     })
 }
 
+/// What one replica takes of the amount that a quota's key names.
+fn cost_of_replica(key: &str, spec: &PodSpec, claims: &[(Text, Quantity)]) -> Option<Quantity> {
+    let (class, key) =
+        key.split_once(".storageclass.storage.k8s.io/").map_or((None, key), |(class, key)| (Some(class), key));
+    let sizes = claims.iter().filter(|(own, _)| class.is_none_or(|class| own == class)).map(|(_, size)| *size);
+    let (is_limit, resource) = meaning(key);
+    let own = match resource {
+        "pods" | "count/pods" => Quantity::units(1),
+        "persistentvolumeclaims" | "count/persistentvolumeclaims" => Quantity::units(sizes.count() as i64),
+        "storage" => sizes.sum(),
+        "cpu" | "memory" | "ephemeral-storage" if is_limit => spec.total_limit(resource)?,
+        // An extended resource is counted under `requests.` alone.
+        _ if is_limit || (resource.contains('/') && resource == key) => return None,
+        _ => spec.total_request(resource)?,
+    };
+    Some(own + spec.overhead.get(resource).copied().unwrap_or_default())
+}
+
 fn shortfall(scaler: &Autoscaler, quota: &Quota, spec: &PodSpec) -> Option<Finding> {
     let claims = scaler.workload().map_or(&[][..], |workload| &workload.claims_per_replica);
-    let cost = |key: &str| {
-        let (is_limit, resource) = meaning(key);
-        let own = match resource {
-            "pods" | "count/pods" => Some(Quantity::units(1)),
-            "persistentvolumeclaims" | "count/persistentvolumeclaims" => Some(Quantity::units(claims.len() as i64)),
-            "storage" => Some(claims.iter().copied().sum()),
-            _ if is_limit => spec.total_limit(resource),
-            _ => spec.total_request(resource),
-        };
-        Some(own? + spec.overhead.get(resource).copied().unwrap_or_default())
-    };
     let capacities = quota.hard.iter().filter_map(|(key, hard)| {
-        let cost = cost(key)?;
+        let cost = cost_of_replica(key, spec, claims)?;
         Some((hard.millis().checked_div(cost.millis())?, key, hard, cost))
     });
     let (hpa, max) = (scaler.hpa, i64::from(scaler.hpa.max_replicas));

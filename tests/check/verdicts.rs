@@ -121,3 +121,20 @@ fn a_beta_hpa_with_a_bad_value_is_a_finding_too() {
     let metrics = "  metrics: [{type: Resource, resource: {name: cpu, targetAverageUtilization: '50'}}]";
     assert_eq!(findings(hpa("web", "web").replace("/v2", "/v2beta1") + metrics), ["error removed-api"]);
 }
+
+#[test]
+fn only_a_v1_hpa_takes_its_metrics_from_the_annotation() {
+    let annotated = "metadata:\n  annotations: {autoscaling.alpha.kubernetes.io/metrics: '[{\"type\": \"Pods\"}]'}";
+    let app = deployment("web", "{}") + &hpa("web", "web").replace("metadata:", annotated);
+    assert_eq!(findings(&app), ["error missing-requests"]);
+    assert_eq!(findings(app.replace("/v2", "/v1")), NONE);
+}
+
+#[test]
+fn a_pod_level_limit_is_its_request_too() {
+    let limited = app("{}\n      resources: {limits: {cpu: 1}}");
+    assert_eq!(
+        findings(limited.replace("/v2", "/v1") + "  targetCPUUtilizationPercentage: 150"),
+        ["warning implausible-target"]
+    );
+}

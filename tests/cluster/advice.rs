@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::harness::objects::{Json, container, deployment, documents, hpa, object, utilization, workload};
-use crate::harness::{Cluster, Namespace, Scaleguard, eventually};
+use crate::harness::{Namespace, Reply, Scaleguard, eventually};
 
 fn web() -> Value {
     deployment("web", [container("app", "cpu=100m memory=64Mi")])
@@ -50,8 +50,7 @@ fn every_bundle_gets_its_advice_in_an_apply_and_in_a_dry_run() {
 #[test]
 fn advice_has_the_numbers_comes_from_either_side_and_is_not_repeated() {
     let ns = Scaleguard::shared().namespace();
-    ns.create(&object("ResourceQuota", "compute", json!({"hard": {"requests.cpu": "300m"}}))).quiet();
-    ns.wait_for("ResourceQuota", "compute", |quota| quota["status"]["hard"].is_object());
+    ns.enforce_quota(json!({"requests.cpu": "300m"}));
     ns.create(&web()).quiet();
     let reply = ns.create(&web_hpa()).warned("quota-below-max");
     assert_eq!(
@@ -97,7 +96,7 @@ fn a_quota_applies_only_within_its_scopes_and_may_refuse_pods_outright() {
 #[test]
 fn a_quota_holds_a_stateful_sets_claims_too() {
     let ns = Scaleguard::shared().namespace();
-    let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}});
+    let claim = json!({"storageClassName": "gold", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}});
     let set = workload("StatefulSet", "db", [container("app", "cpu=100m")]);
     ns.create(&set.with("/spec/volumeClaimTemplates", json!([{"metadata": {"name": "data"}, "spec": claim}]))).quiet();
     let hard = json!({"hard": {"persistentvolumeclaims": "4", "requests.storage": "20Gi"}});
@@ -108,6 +107,32 @@ fn a_quota_holds_a_stateful_sets_claims_too() {
         "{warning}"
     );
     assert!(warning.contains("holds 2 of 5"), "{warning}");
+
+    let of_class = |class: &str| format!("{class}.storageclass.storage.k8s.io/requests.storage");
+    let hard = json!({"hard": {of_class("gold"): "30Gi", of_class("other"): "0"}});
+    ns.replace(&object("ResourceQuota", "disks", hard)).quiet();
+    let says = |reply: &Reply| reply.warnings.concat().contains("holds 3 of 5");
+    eventually("the class", || ns.dry_run(&hpa("db", "StatefulSet", "db")).such_that(says));
+}
+
+#[test]
+fn a_quota_on_the_limits_of_an_extended_resource_holds_nothing_back() {
+    let ns = Scaleguard::shared().namespace();
+    ns.enforce_quota(json!({"limits.example.com/gpu": "1"}));
+    let gpu = web().with("/spec/template/spec/containers/0/resources/limits/example.com~1gpu", "1");
+    ns.create(&gpu).quiet();
+    ns.create(&web_hpa().with("/spec/minReplicas", 2)).quiet();
+    ns.wait_for("Deployment", "web", |web| web["status"]["readyReplicas"].as_u64() >= Some(2));
+}
+
+#[test]
+fn pods_without_the_measured_container_skew_no_average() {
+    let ns = Scaleguard::shared().namespace();
+    let job = workload("Job", "migrate", [container("task", "")]).with("/spec/template/metadata/labels/app", "web");
+    [web(), job].iter().for_each(|object| _ = ns.create(object).quiet());
+    let measured = utilization("cpu", 80)["resource"].clone().with("/container", "app");
+    let metric = json!({"type": "ContainerResource", "containerResource": measured});
+    advice(&ns, &web_hpa().with("/spec/metrics", [metric]), "unknown-container");
 }
 
 #[test]
@@ -177,9 +202,8 @@ fn a_metric_without_its_api_is_warned_of() {
     assert!(warning.contains("does not serve external.metrics.k8s.io"), "{warning}");
 }
 
-#[test]
-fn a_vpa_conflicts_while_it_is_active_on_the_same_resource_even_if_installed_later() {
-    let ns = Scaleguard::shared().namespace();
+/// A VPA on Deployment `web`. The first call installs its kind, after scaleguard has started.
+fn vpa(ns: &Namespace, name: &str) -> Value {
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let spec = json!({
         "group": "autoscaling.k8s.io", "scope": "Namespaced",
@@ -187,22 +211,33 @@ fn a_vpa_conflicts_while_it_is_active_on_the_same_resource_even_if_installed_lat
         "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
     });
     let definition = object("CustomResourceDefinition", "verticalpodautoscalers.autoscaling.k8s.io", spec);
-    Cluster::shared()
-        .api()
-        .create(&definition.with("/metadata/annotations/api-approved.kubernetes.io", "unapproved"))
-        .ok();
+    let reply = ns.api.create(&definition.with("/metadata/annotations/api-approved.kubernetes.io", "unapproved"));
+    assert!(reply.succeeded() || reply.status == 409, "{reply:?}");
+    let kind = "autoscaling.k8s.io/v1/VerticalPodAutoscaler";
+    eventually("the VPA kind", || ns.api.get(&ns.collection(kind)).such_that(Reply::succeeded));
+    object(kind, name, json!({"targetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}}))
+}
 
+#[test]
+fn a_vpa_gets_the_pods_that_it_needs_before_it_can_set_their_requests() {
+    let ns = Scaleguard::shared().namespace();
+    let (vpa, bare) = (vpa(&ns, "sizer"), deployment("web", [container("app", "")]));
+    let rehearsal = ns.as_user("ci");
+    [&vpa, &web_hpa()].into_iter().for_each(|object| _ = rehearsal.dry_run(object).ok());
+    rehearsal.dry_run(&bare).warned("missing-requests");
+
+    [&vpa, &web_hpa()].into_iter().for_each(|object| _ = ns.create(object).ok());
+    eventually("the VPA to be cached", || ns.create(&bare).such_that(Reply::succeeded)).warned("missing-requests");
+    ns.wait_for_rollout("Deployment", "web");
+}
+
+#[test]
+fn a_vpa_conflicts_while_it_is_active_on_the_same_resource_even_if_installed_later() {
+    let ns = Scaleguard::shared().namespace();
     ns.create(&web()).quiet();
-    let target = json!({"targetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}});
     let memory_only = json!([{"containerName": "*", "controlledResources": ["memory"]}]);
-    let vpas = [
-        ("advisory", target.clone().with("/updatePolicy/updateMode", "Off")),
-        ("memory", target.with("/resourcePolicy/containerPolicies", memory_only)),
-    ];
-    for (name, spec) in vpas {
-        let vpa = object("autoscaling.k8s.io/v1/VerticalPodAutoscaler", name, spec);
-        eventually("the VPA kind", || ns.create(&vpa).succeeded());
-    }
+    ns.create(&vpa(&ns, "advisory").with("/spec/updatePolicy/updateMode", "Off")).ok();
+    ns.create(&vpa(&ns, "memory").with("/spec/resourcePolicy/containerPolicies", memory_only)).ok();
     let on_memory = web_hpa().with("/spec/metrics", json!([utilization("memory", 80)]));
     assert!(advice(&ns, &on_memory, "vpa-conflict").contains("VPA memory and HPA web both steer the memory"));
     ns.dry_run(&web_hpa()).quiet();

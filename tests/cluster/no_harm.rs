@@ -43,6 +43,46 @@ fn a_deployment_whose_status_hides_that_it_served_gets_its_pods_back() {
     }
 }
 
+/// Two stories in one, because each waits for a Deployment to be half a minute old.
+#[test]
+fn a_deployment_that_has_stood_for_a_while_is_never_taken_for_a_new_one() {
+    let (replaced, stalled) = (Scene::broken("Deployment"), Scene::unguarded());
+    // The quota holds the last replica back, so the first rollout never finishes.
+    stalled.enforce_quota(json!({"pods": "4"}));
+    stalled.create(&web("Deployment", UNSIZED).with("/spec/replicas", 5)).ok();
+    stalled.create(&hpa_of("Deployment")).ok();
+    stalled.wait_for("Deployment", "web", |web| web["status"]["availableReplicas"] == 4);
+    Scaleguard::shared().guard(&stalled);
+    std::thread::sleep(std::time::Duration::from_secs(32));
+
+    let replace =
+        |requests| replaced.kubectl_with_input("replace --force -f -", &stream(&[web("Deployment", requests)]));
+    assert_warned(replace(UNSIZED), MISSING);
+    replaced.wait_for_rollout("Deployment", "web");
+
+    // As when a node is lost.
+    let lost = stalled.list("Pod");
+    for name in lost.iter().map(|pod| pod["metadata"]["name"].text()) {
+        let unready = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
+        stalled.patch("Pod", &format!("{name}/status"), &unready).ok();
+    }
+    stalled.wait_for("Deployment", "web", |web| web["status"]["readyReplicas"].is_null());
+    let owner = lost[0]["metadata"]["ownerReferences"].clone();
+    let replacement = stray("Pod").with("/metadata/labels", lost[0]["metadata"]["labels"].clone());
+    stalled.delete("ResourceQuota", "compute").ok();
+    let rehearse = || stalled.dry_run(&replacement.clone().with("/metadata/ownerReferences", owner.clone()));
+    eventually("the quota to go", || rehearse().such_that(|reply| !reply.message().contains("quota"))).warned(MISSING);
+}
+
+#[test]
+fn a_workload_that_was_only_just_tried_excuses_no_other() {
+    let ns = Scene::under(&TWO_REPLICAS);
+    ns.create(&hpa_of("Deployment")).ok();
+    ns.as_user("root").create(&web("Deployment", UNSIZED).with("/spec/paused", true)).quiet();
+    ns.delete("Deployment", "web").ok();
+    ns.create(&web("Deployment", UNSIZED)).refused(MISSING);
+}
+
 #[test]
 fn a_fix_can_be_undone() {
     for kind in ["Deployment", "StatefulSet"] {

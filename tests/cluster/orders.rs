@@ -43,6 +43,48 @@ fn two_hpas_whose_targets_share_pods() {
 }
 
 #[test]
+fn an_hpa_whose_target_is_idle_overlaps_once_that_has_replicas() {
+    let ns = Scene::new();
+    let green = stray("Deployment").with("/spec/template/spec/containers", [container("app", SIZED)]);
+    for object in [web("Deployment", SIZED).with("/spec/replicas", 0), hpa_of("Deployment"), green] {
+        ns.create(&object).ok();
+    }
+    ns.create(&hpa("green", "Deployment", "stray")).warned(OVERLAP);
+    ns.wait_for_hpa("green", "ValidMetricFound");
+    ns.patch("Deployment", "web", &json!({"spec": {"replicas": 1}})).refused(OVERLAP);
+}
+
+#[test]
+fn an_hpa_on_a_deployments_replica_set_overlaps_with_one_on_the_deployment() {
+    let ns = Scene::new();
+    ns.create(&web("Deployment", SIZED)).quiet();
+    let pods = ns.wait_for_pods(1);
+    ns.create(&hpa("inner", "ReplicaSet", pods[0]["metadata"]["ownerReferences"][0]["name"].text())).ok();
+    ns.create(&hpa_of("Deployment")).warned(OVERLAP);
+}
+
+#[test]
+fn a_selector_may_leave_strays_out_by_the_labels_that_their_controllers_add() {
+    let conditions = [
+        ("StatefulSet", json!({"key": "apps.kubernetes.io/pod-index", "operator": "DoesNotExist"})),
+        ("Job", json!({"key": "job-name", "operator": "NotIn", "values": ["stray"]})),
+    ];
+    for (kind, condition) in conditions {
+        let ns = Scene::new();
+        ns.create(&stray(kind)).quiet();
+        ns.wait_for_pods(1);
+        ns.autoscale(&web("Deployment", SIZED).with("/spec/selector/matchExpressions", [condition]));
+    }
+}
+
+#[test]
+fn a_cron_job_that_has_not_run_adds_nothing_to_a_sum_of_zero() {
+    let report = stray("CronJob").with("/spec/jobTemplate/spec/template/spec/containers", [container("app", SIZED)]);
+    let ns = Scene::found_by(Scaleguard::shared(), &[report, web("Deployment", "cpu=0")]);
+    ns.create(&hpa_of("Deployment")).refused("sum to zero");
+}
+
+#[test]
 fn a_target_that_cannot_scale_is_refused_before_it_exists() {
     let ns = Scene::new();
     for kind in ["DaemonSet", "Job", "CronJob"] {

@@ -95,6 +95,20 @@ fn injected_requests_hold_through_a_new_image_and_a_new_container() {
 }
 
 #[test]
+fn a_probe_that_live_pods_contradict_refuses_nothing() {
+    let ns = Scene::new();
+    let _rightsizer = Webhook::injector(&ns, |pod| {
+        if pod["metadata"]["ownerReferences"].is_array() {
+            pod["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "500m".into();
+        }
+    });
+    ns.create(&web("Deployment", UNSIZED)).quiet();
+    ns.wait_for_rollout("Deployment", "web");
+    ns.create(&hpa_of("Deployment")).warned(MISSING);
+    ns.wait_for_hpa("web", "ValidMetricFound");
+}
+
+#[test]
 fn the_probe_sees_injected_requests_in_an_empty_namespace() {
     let ns = Scene::new();
     let _defaulter = request_defaulter(&ns);

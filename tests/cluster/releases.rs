@@ -128,6 +128,20 @@ fn helm_rolls_back_to_a_broken_release() {
 }
 
 #[test]
+fn a_hook_stops_neither_a_rollback_nor_the_hotfix_of_a_broken_release() {
+    let hook = |events: &str| stray("Job").with("/metadata/annotations/helm.sh~1hook", events);
+    let healthy = Scene::new();
+    healthy.autoscale(&web("Deployment", SIZED));
+    healthy.create(&hook("pre-upgrade")).refused(MISSING);
+    healthy.create(&hook("pre-rollback")).warned(MISSING);
+
+    let broken = Scene::broken("Deployment");
+    broken.create(&stray("Job")).refused(MISSING);
+    broken.create(&hook("pre-upgrade")).warned(MISSING);
+    broken.wait_for_pods(2);
+}
+
+#[test]
 fn an_upgrade_that_adds_an_hpa_without_requests_is_refused() {
     let ns = Scene::new();
     helm(&ns, &[web("Deployment", UNSIZED)]).unwrap();

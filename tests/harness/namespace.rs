@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::api::{Api, Reply};
 use super::cluster::Cluster;
-use super::objects::{Json, collection, kind_of};
+use super::objects::{Json, collection, kind_of, object};
 use super::poll::eventually;
 use super::process::Output;
 
@@ -106,6 +106,14 @@ impl Namespace {
         self.wait_for("HorizontalPodAutoscaler", name, |hpa| {
             hpa["status"]["conditions"].items().iter().any(|condition| condition["reason"] == reason)
         })
+    }
+
+    /// Creates quota `compute`, and waits: a pod that is created around the same time may never be charged to it.
+    pub fn enforce_quota(&self, hard: Value) {
+        let hard = hard.with("/configmaps", "0");
+        self.create(&object("ResourceQuota", "compute", json!({"hard": hard}))).ok();
+        let canary = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "canary"}});
+        eventually("the quota", || self.dry_run(&canary).such_that(|reply| reply.message().contains("exceeded quota")));
     }
 
     /// `args` is split as a shell would: `ns.kubectl("rollout restart deploy/web")`.

@@ -65,6 +65,10 @@ webhooks:
         apiVersions: [v1]
         operations: [CREATE, UPDATE]
         resources: [poddisruptionbudgets]
+      - apiGroups: [autoscaling.k8s.io]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [verticalpodautoscalers]
     {{- if $hasMatchConditions }}
     matchConditions:
       - name: dry-run

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use self::gap::Gap;
 use super::{Action, Autoscaler, Finding, Origin, Rule, Source, View};
-use crate::model::{Hpa, Kind, Object, Quantity, ResourceMetric};
+use crate::model::{Hpa, Kind, Object, PodSpec, Quantity, ResourceMetric};
 
 pub static RULE: Rule = Rule {
     id: "missing-requests",
@@ -53,10 +53,21 @@ pub fn check_pod(view: &View, hpa: &Hpa, pod: &Object) -> Vec<Finding> {
     let Some(source) = scaler.source(pod) else { return Vec::new() };
     let findings = utilization_metrics(hpa).filter_map(|metric| {
         let gap = gap_in(&scaler, &source, metric)?;
-        let finding = wording::finding(&scaler, &source, metric, &gap).certain_if(!hpa.meta.deleting);
+        let certain = !hpa.meta.deleting && !vpa_may_fill(view, &source, metric, &gap);
+        let finding = wording::finding(&scaler, &source, metric, &gap).certain_if(certain);
         Some(Finding { related: source.maker.clone(), ..finding })
     });
     findings.collect()
+}
+
+/// What the controller divides a pod's usage by.
+pub(super) fn request(spec: &PodSpec, metric: &ResourceMetric) -> Option<Quantity> {
+    gap::request(spec, metric).ok()?
+}
+
+/// Whether a pod with this spec lacks a request that the HPA needs.
+pub fn is_lacking(hpa: &Hpa, spec: &PodSpec) -> bool {
+    utilization_metrics(hpa).any(|metric| gap::request(spec, metric).is_err())
 }
 
 fn utilization_metrics(hpa: &Hpa) -> impl Iterator<Item = &ResourceMetric> {
@@ -69,9 +80,11 @@ fn utilization_metrics(hpa: &Hpa) -> impl Iterator<Item = &ResourceMetric> {
 /// pods add to it.
 fn gap_in<'a>(scaler: &Autoscaler, source: &'a Source, metric: &ResourceMetric) -> Option<Gap<'a>> {
     let adds_to_sum = |other: &Source| gap::request(&other.spec, metric).is_ok_and(|sum| sum > Some(Quantity::ZERO));
+    // Between its runs a CronJob may have no pods.
+    let mut others = scaler.counted.iter().filter(|other| !other.of_target && other.object.kind() != Kind::CronJob);
     match gap::request(&source.spec, metric) {
         Err(containers) => Some(Gap::Missing(containers)),
-        Ok(Some(Quantity::ZERO)) if source.of_target && !scaler.strangers().any(adds_to_sum) => {
+        Ok(Some(Quantity::ZERO)) if source.of_target && !others.any(adds_to_sum) => {
             let next_pods_add = source.object.pod().is_some() && scaler.target_pods().is_some_and(adds_to_sum);
             (!next_pods_add).then_some(Gap::Zero)
         }
@@ -84,16 +97,13 @@ fn is_certain(scaler: &Autoscaler, source: &Source, metric: &ResourceMetric, gap
     let leaving = scaler.is_leaving(source) || scaler.hpa.meta.deleting;
     match source.object {
         Object::Workload(workload) => {
-            let containers = gap.containers();
-            let vpas = || view.targeting(workload.key()).filter_map(Object::vpa);
-            let steered = |name| vpas().any(|vpa| vpa.steers(name, &metric.resource));
-            let vpa_may_fill = !containers.is_empty() && containers.iter().all(|container| steered(&container.name));
             let lies_with_injector = match gap {
                 Gap::Missing(containers) => containers.iter().all(|container| container.injected),
                 Gap::Zero => source.spec.running().any(|container| container.injected),
             };
             let may_be_mended = workload.observed_is_dated && lies_with_injector;
-            let foreseen = view.knows(Kind::LimitRange) && !leaving && !vpa_may_fill && !may_be_mended;
+            let may_be_filled = workload.observed_is_disputed || vpa_may_fill(view, source, metric, gap);
+            let foreseen = view.knows(Kind::LimitRange) && !leaving && !may_be_filled && !may_be_mended;
             if view.origin == Origin::Audit {
                 seen_in_pods(scaler, source, metric).unwrap_or(foreseen)
             } else {
@@ -103,6 +113,13 @@ fn is_certain(scaler: &Autoscaler, source: &Source, metric: &ResourceMetric, gap
         _ if view.origin == Origin::Admission => !leaving && !is_outdated(scaler, source, metric),
         _ => true,
     }
+}
+
+/// A VPA sets requests once it has watched some pods run without them.
+fn vpa_may_fill(view: &View, source: &Source, metric: &ResourceMetric, gap: &Gap) -> bool {
+    let vpas = || view.targeting(source.maker_or_self()).filter_map(Object::vpa);
+    let is_steered = |name| vpas().any(|vpa| vpa.steers(name, &metric.resource));
+    !gap.containers().is_empty() && gap.containers().iter().all(|container| is_steered(&container.name))
 }
 
 /// Whether a workload's pods already show its template's fault, if the cluster can tell.

@@ -2,7 +2,7 @@
 
 use super::{RULE, gap::Gap};
 use crate::{
-    model::{Container, Kind, Pod, ResourceMetric, Role},
+    model::{Container, Pod, ResourceMetric, Role},
     rules::{Autoscaler, Finding, Origin, Place, Source},
 };
 
@@ -67,15 +67,18 @@ fn list(containers: &[&Container]) -> String {
 fn replacement(scaler: &Autoscaler, source: &Source, pod: &Pod) -> Option<(String, String)> {
     let is_stored = scaler.view.origin != Origin::Files && scaler.view.get(&pod.key()).found().is_some();
     let delete = |flags: &str| scaler.kubectl(format_args!("delete {}{flags}", pod.key().for_kubectl()));
-    let restartable = |kind| matches!(kind, Kind::Deployment | Kind::StatefulSet | Kind::DaemonSet);
-    match &source.maker {
+    let maker = source.maker.as_ref().and_then(|maker| scaler.view.workload(maker));
+    match maker {
         _ if !is_stored => None,
         _ if pod.meta.deleting => Some(("wait for the pod to go, or force it".into(), delete(" --force"))),
-        Some(maker) if pod.is_live() && restartable(maker.kind) && scaler.view.workload(maker).is_some() => {
-            let restart = scaler.kubectl(format_args!("rollout restart {}", maker.for_kubectl()));
-            Some((format!("let the rollout of {maker} finish, or restart it"), restart))
+        Some(maker) if pod.is_live() && maker.rolls_out => {
+            let restart = scaler.kubectl(format_args!("rollout restart {}", maker.key().for_kubectl()));
+            Some((format!("let the rollout of {} finish, or restart it", maker.key()), restart))
         }
-        Some(_) if pod.is_live() => None,
+        Some(maker) if pod.is_live() && maker.kind.is_scalable() => {
+            Some((format!("delete {}, so that {} makes it anew", pod.key(), maker.key()), delete("")))
+        }
+        _ if pod.is_live() && source.maker.is_some() => None,
         _ => Some((format!("delete {}, or take the target's labels off it", pod.key()), delete(""))),
     }
 }

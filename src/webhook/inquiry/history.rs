@@ -1,4 +1,4 @@
-//! Telling a rollback from a new fault, by the revisions that the cluster retains.
+//! Telling a rollback from a new fault, by what the cluster retains of the past.
 
 use super::Inquiry;
 use crate::{
@@ -16,7 +16,19 @@ impl Inquiry<'_> {
             _ => return false,
         };
         self.rollback = Some(self.note(rollback) == Some(true));
+        if let Some(predecessor) = self.predecessor() {
+            self.before.insert(predecessor.into());
+        }
         true
+    }
+
+    /// To delete a workload and create it again is an update, and may keep its old faults.
+    fn predecessor(&self) -> Option<Workload> {
+        let key = self.object.workload().filter(|_| self.review.request.old.is_none())?.key();
+        let old = self.webhook.cache.read().predecessor(self.live.namespace, &key)?.clone();
+        // What injectors make of the new template, they made of the same one before.
+        let same = self.look(|view| view.workload(&key).filter(|new| new.template == old.template).cloned());
+        Some(same.unwrap_or(old))
     }
 
     /// That includes creating a workload again over the revisions that it left as orphans.

@@ -123,15 +123,19 @@ impl<'a> Inquiry<'a> {
     }
 
     pub fn judge(&self) -> Vec<Judged> {
+        let (namespace, config) = (self.live.namespace, &self.webhook.config);
+        let maker = self.object.pod().and_then(Pod::workload);
+        let recreated = maker.filter(|maker| self.webhook.cache.read().departed(namespace, maker).is_some());
         let write = Write {
             object: &self.object,
             old: self.review.request.old.as_ref(),
             new_template: self.new_template,
             rollback: self.rollback == Some(true),
             batch_dry_run: self.review.is_batch_dry_run(),
-            is_exempt: &|key| self.webhook.memory.exemptions.covers(self.live.namespace, key),
+            was_excused: &|key| {
+                recreated.as_ref() == Some(key) || self.webhook.memory.exemptions.covers(namespace, key)
+            },
         };
-        let config = &self.webhook.config;
         self.look_at_both(|before, after| {
             let mut judged = Vec::<Judged>::new();
             for hpa in self.affected(after) {

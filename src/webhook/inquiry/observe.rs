@@ -90,6 +90,10 @@ impl Inquiry<'_> {
             Some(blueprint) => self.live.probe(&workload.meta.name, blueprint).await?,
             None => None,
         };
+        let observed_is_disputed = match &probed {
+            Some(probed) => self.pods_dispute(probed, workload, blueprint.clone()).await?,
+            None => false,
+        };
         let (mut observed, observed_is_dated) = match probed {
             Some(pod) => (Some(pod.marking_injected(&workload.template.spec)), false),
             None => self.carry_gains(workload, blueprint).await?,
@@ -100,7 +104,26 @@ impl Inquiry<'_> {
                 observed.iter_mut().flat_map(|spec| &mut spec.containers).filter(|container| container.injected);
             injected.for_each(|container| container.resources.requests.fill(&self.webhook.config.requests));
         }
-        Ok(Workload { observed: observed.map(Box::new), observed_is_dated, ..workload.clone() })
+        Ok(Workload { observed: observed.map(Box::new), observed_is_dated, observed_is_disputed, ..workload.clone() })
+    }
+
+    /// A probe has no owner, and some webhooks size a pod by the workload that owns it.
+    async fn pods_dispute(
+        &self,
+        probed: &PodSpec,
+        workload: &Workload,
+        blueprint: Option<Blueprint>,
+    ) -> Result<bool, Failure> {
+        let Some(hpa) = self.object.hpa().filter(|hpa| missing_requests::is_lacking(hpa, probed)) else {
+            return Ok(false);
+        };
+        let carried = match self.carry_gains(workload, blueprint).await {
+            Err(failure) if failure.is_forbidden() => None,
+            carried => carried?.0,
+        };
+        // A sidecar that the pods do not have yet is no dispute.
+        let has_all = |pods: &PodSpec| probed.running().all(|container| pods.container(&container.name).is_some());
+        Ok(carried.is_some_and(|pods| has_all(&pods) && !missing_requests::is_lacking(hpa, &pods)))
     }
 
     /// The template plus what the newest pod gained over its own, and whether that pod's template

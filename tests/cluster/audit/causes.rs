@@ -1,10 +1,10 @@
 //! Each way in which an HPA fails, traced to its cause.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{HPA, assert_says, audit, calm, findings, paste, report, working, working_on_defaults};
-use crate::harness::objects::{Json, container, deployment, hpa, object, pod, utilization, workload};
-use crate::harness::{Cluster, KUBELET_SKIPS, Namespace, Scaleguard, Webhook, eventually};
+use crate::harness::objects::{Json, container, deployment, hpa, pod, utilization, workload};
+use crate::harness::{Cluster, KUBELET_SKIPS, Scaleguard, Webhook, eventually};
 
 #[test]
 fn the_table_comes_first_then_each_root_cause_with_a_fix_that_works() {
@@ -56,6 +56,44 @@ fn one_finished_or_terminating_pod_breaks_the_metric() {
     assert_says(&finding["message"], &["terminating Pod stuck"]);
     paste(&ns, finding);
     findings(&ns, &[]);
+}
+
+#[test]
+fn pods_that_have_succeeded_hold_the_scaling_back() {
+    let ns = Cluster::shared().namespace();
+    for name in ["a", "b", "c", "d"] {
+        let done = pod(name, "web", [container("task", "cpu=100m")]);
+        ns.create(&done.with(&format!("/metadata/annotations/{KUBELET_SKIPS}"), "")).ok();
+        ns.patch("Pod", &format!("{name}/status"), &json!({"status": {"phase": "Succeeded"}})).ok();
+    }
+    ns.create(&deployment("web", [container("app", "cpu=100m")])).ok();
+    ns.create(&hpa("web", "Deployment", "web")).ok();
+    assert_eq!(ns.wait_for_hpa("web", "ValidMetricFound")["status"]["desiredReplicas"], 1);
+    paste(&ns, &findings(&ns, &["shared-selector"])[0]);
+    ns.wait_for("Deployment", "web", |web| web["spec"]["replicas"] != 1);
+}
+
+#[test]
+fn a_pod_that_no_rollout_will_replace_has_to_be_deleted() {
+    for kind in ["StatefulSet", "ReplicaSet"] {
+        let ns = Cluster::shared().namespace();
+        let manual = |requests| {
+            workload(kind, "web", [container("app", requests)]).with("/spec/updateStrategy/type", "OnDelete")
+        };
+        ns.create(&manual("")).ok();
+        ns.create(&hpa("web", kind, "web")).ok();
+        ns.wait_for("HorizontalPodAutoscaler", "web", |hpa| hpa.to_string().contains("missing request"));
+        ns.replace(&manual("cpu=500m")).ok();
+        paste(&ns, &findings(&ns, &["missing-requests"])[0]);
+        ns.wait_for_hpa("web", "ValidMetricFound");
+    }
+}
+
+#[test]
+fn a_template_that_lost_its_requests_is_a_warning_before_it_rolls_out() {
+    let ns = working(Cluster::shared());
+    ns.replace(&deployment("web", [container("app", "")]).with("/spec/paused", true)).ok();
+    assert_eq!(findings(&ns, &["missing-requests"])[0]["severity"], "warning");
 }
 
 #[test]
@@ -123,18 +161,11 @@ fn new_pods_meet_a_registrys_rate_limit() {
     assert_says(&finding["fix"], &["rate limit", "imagePullSecrets"]);
 }
 
-/// A pod that is created around the same time as a quota may never be charged to it.
-fn enforce_quota(ns: &Namespace, hard: Value) {
-    ns.create(&object("ResourceQuota", "compute", json!({"hard": hard}))).ok();
-    let huge = pod("huge", "huge", [container("app", "cpu=100")]);
-    eventually("the quota", || ns.dry_run(&huge).message().contains("exceeded quota"));
-}
-
 #[test]
 fn a_quota_that_others_have_used_up_stops_new_pods() {
     for kind in ["Deployment", "StatefulSet"] {
         let ns = Cluster::shared().namespace();
-        enforce_quota(&ns, json!({"requests.cpu": "1"}));
+        ns.enforce_quota(json!({"requests.cpu": "1"}));
         ns.create(&pod("hog", "hog", [container("app", "cpu=800m")])).ok();
         ns.create(&workload(kind, "web", [container("app", "cpu=200m")])).ok();
         ns.create(&hpa("web", kind, "web").with("/spec/minReplicas", 2)).ok();
@@ -146,7 +177,7 @@ fn a_quota_that_others_have_used_up_stops_new_pods() {
 #[test]
 fn with_no_pod_at_all_the_quota_is_the_root_cause() {
     let ns = Cluster::shared().namespace();
-    enforce_quota(&ns, json!({"pods": "0"}));
+    ns.enforce_quota(json!({"pods": "0"}));
     ns.create(&calm("web")).ok();
     ns.create(&hpa("web", "Deployment", "web")).ok();
     ns.wait_for_hpa("web", "FailedGetResourceMetric");
