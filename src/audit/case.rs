@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::{Doctor, scheduling};
 use crate::{
     cluster::Listing,
-    model::{Hpa, Kind, Object, Pod, Text, Workload},
+    model::{Hpa, Kind, Object, Observed, Pod, Text, Workload},
     rules::{Autoscaler, Inventory, Origin, View},
 };
 
@@ -57,8 +57,9 @@ impl<'a> Case<'a> {
                 let own = scaler.counted.iter().filter(|source| source.maker == Some(workload.key()));
                 let newest = Pod::newest(own.filter_map(|source| source.object.pod()))?;
                 let template = &workload.template.spec;
-                let observed = template.with_gains(&newest.without_limit_range_defaults(), template);
-                (observed != *template).then(|| Workload { observed: Some(observed.into()), ..workload.clone() })
+                let spec = template.with_gains(&newest.without_limit_range_defaults(), template);
+                let observed = (spec != *template).then(|| Observed { spec, doubt: None })?;
+                Some(Workload { observed: Some(observed.into()), ..workload.clone() })
             };
             // What sets a pod of an older template apart is no webhook's doing.
             let workloads = scaler.counted.iter().filter_map(|source| source.object.workload());

@@ -35,7 +35,7 @@ pub struct Environments<'a> {
     environment_of: Vec<usize>,
     /// The copies of each object in one namespace or, under `None`, in any.
     copies: HashMap<(&'a Key, Option<&'a str>), Vec<usize>>,
-    /// The LimitRanges of one namespace or, under `None`, of any. Absent if some could not be read.
+    /// The LimitRanges that give requests, of one namespace or, under `None`, of any. Absent if some could not be read.
     limit_ranges: Option<HashMap<Option<&'a str>, Vec<usize>>>,
 }
 
@@ -45,7 +45,9 @@ impl<'a> Environments<'a> {
         for (at, item) in placed.iter().enumerate() {
             for namespace in [Some(item.namespace), None] {
                 match item.key.kind {
-                    Kind::LimitRange => limit_ranges.entry(namespace).or_default().push(at),
+                    _ if item.object.limit_range().is_some_and(|range| !range.defaults.requests.is_empty()) => {
+                        limit_ranges.entry(namespace).or_default().push(at)
+                    }
                     // Namespaces and the like are often repeated within one environment.
                     kind if kind == Kind::Hpa || kind.is_workload() => {
                         copies.entry((&item.key, namespace)).or_default().push(at);

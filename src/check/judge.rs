@@ -124,8 +124,9 @@ impl<'a> Judge<'a> {
             !other.namespace.is_empty() && other.namespace == namespace
                 || pair().any(|member| self.placed[member].folder() == other.folder())
         };
-        let is_aside = |member: usize| self.contents.manifests[self.manifest_of[member]].form == Form::Aside;
-        let is_sure_to_meet = |other: usize| is_bound_here(&self.placed[other]) && is_aside(other) == is_aside(at);
+        let is_optional = |member: usize| self.contents.manifests[self.manifest_of[member]].is_optional;
+        let is_sure_to_meet =
+            |other: usize| is_bound_here(&self.placed[other]) && is_optional(other) == is_optional(at);
         let target_may_exist = !self.contents.unread.is_empty() || self.in_bases.contains(&hpa.target);
         let findings = rules::check(&view, hpa).into_iter();
         let findings = findings.filter(|finding| !(finding.rule == &target_missing::RULE && target_may_exist));

@@ -58,9 +58,7 @@ pub fn hpa(scaled: &Node) -> Result<Object, Error> {
 
 /// What the API server would say of the HPA's range.
 pub fn faults(hpa: &Hpa) -> Vec<(Finding, Path)> {
-    let target = json!({"kind": "Deployment", "name": "any"});
-    let spec = json!({"scaleTargetRef": target, "minReplicas": hpa.min_replicas, "maxReplicas": hpa.max_replicas});
-    let faults = invalid_hpa::check(&hpa.meta.name, Kind::Hpa.api_version(), &spec).into_iter();
+    let faults = invalid_hpa::check_range(hpa).into_iter();
     faults.map(|(finding, path)| (finding, yaml::join(&[], path.iter().map(|step| field(step))))).collect()
 }
 

@@ -7,7 +7,7 @@ use serde::de::DeserializeSeed;
 use super::{
     keda,
     source::Source,
-    unread::{Unread, has_template_comments, require_filled_in},
+    unread::{Unread, has_comment_for_value, require_filled_in},
     unrendered::{Form, Role},
     yaml::{self, Document, Node, Path},
 };
@@ -28,6 +28,8 @@ pub struct Manifest {
     /// From the document's root to the object, which may be in a List.
     pub path: Path,
     pub form: Form,
+    /// It may never be applied with the rest: its kustomization leaves it out, or it is a Helm test.
+    pub is_optional: bool,
     pub namespace: Text,
     /// `None` for an HPA that is too malformed to judge further.
     pub object: Option<Object>,
@@ -56,12 +58,14 @@ pub fn read_all(sources: &[Source], roles: &[Role]) -> Contents {
         let mut contents = Contents::default();
         for &(source, ref document) in share {
             let text = &sources[source].text[document.bytes.clone()];
-            let (role, manifests, has_template_comments) =
-                (&roles[source], &mut contents.manifests, has_template_comments(text));
-            let mut reader = Reader { source, document, text, has_template_comments, role, manifests };
             let mut unread = Vec::new();
             match yaml::parse(text) {
-                Ok(root) => reader.visit(&root, Path::new(), None, &mut unread),
+                Ok(root) => {
+                    let (role, manifests) = (&roles[source], &mut contents.manifests);
+                    let is_template = has_comment_for_value(text, &root);
+                    let mut reader = Reader { source, document, text, is_template, role, manifests };
+                    reader.visit(&root, Path::new(), None, &mut unread);
+                }
                 Err(error) => unread.push(Unread::of(error, text)),
             }
             contents.hides_limit_range |= !unread.is_empty() && text.contains(Kind::LimitRange.name());
@@ -88,7 +92,7 @@ struct Reader<'a> {
     source: usize,
     document: &'a Document,
     text: &'a str,
-    has_template_comments: bool,
+    is_template: bool,
     role: &'a Role,
     manifests: &'a mut Vec<Manifest>,
 }
@@ -121,11 +125,11 @@ impl Reader<'_> {
             Some(Kind::ApiService) | None => return Ok(()),
             Some(kind) => kind,
         };
-        if self.has_template_comments {
+        if self.is_template {
             return Err(Unread::Template(node.mark(&["kind"])));
         }
         let name = node.text_at(&["metadata", "name"]);
-        let (object, mut faults) = match kind {
+        let (mut object, mut faults) = match kind {
             Kind::Hpa => {
                 require_filled_in(node, ["apiVersion", "kind"].map(|field| vec!["spec", "scaleTargetRef", field]))?;
                 if is_scaled_object { self.scaled_object(node)? } else { self.hpa(node, name, version)? }
@@ -136,13 +140,18 @@ impl Reader<'_> {
         faults.retain(|_| self.role.form.is_whole());
         let key = object.as_ref().map_or_else(|| Key::new(Kind::Hpa, name), Object::key);
         faults.extend(removed_api::check(key, version).map(|finding| (finding, vec!["apiVersion".into()])));
-        let is_helm_test = node.text_at(&["metadata", "annotations", "helm.sh/hook"]).starts_with("test");
+        let mut hook_events = node.text_at(&["metadata", "annotations", "helm.sh/hook"]).split(',');
         let moved_to = self.role.namespace.clone().filter(|_| kind.is_namespaced());
+        // kustomize renames a Namespace to match.
+        if let (Some(Object::Namespace(namespace)), Some(name)) = (&mut object, &self.role.namespace) {
+            Arc::make_mut(namespace).meta.name = name.clone();
+        }
         self.manifests.push(Manifest {
             source: self.source,
             document: self.document.clone(),
             path,
-            form: if is_helm_test && self.role.form.is_whole() { Form::Aside } else { self.role.form },
+            form: self.role.form,
+            is_optional: self.role.form == Form::LeftOut || hook_events.all(|event| event.trim().starts_with("test")),
             namespace: moved_to.unwrap_or_else(|| node.text_at(&["metadata", "namespace"]).into()),
             object: object.map(with_own_selector),
             is_scaled_object,

@@ -29,7 +29,7 @@ use self::{analysis::Analysis, outcome::Outcome, source::Source, unrendered::For
 use crate::{
     model::Kind,
     policy::{Config, Severity},
-    report::{Format, Notice, NoticeKind},
+    report::{Format, Notice, NoticeKind, printable},
 };
 
 #[derive(clap::Args)]
@@ -101,7 +101,8 @@ pub fn run(arguments: &Arguments, config: &Config) -> Result<bool> {
 fn diff(source: &Source, new: &str) -> String {
     let [old, new] = [&source.text, new].map(|text| Vec::from_iter(text.split_inclusive('\n')));
     let is_plain = !source.name.contains(|character: char| character.is_whitespace() || character.is_control());
-    let name = if is_plain { source.name.clone() } else { format!("{:?}", source.name) };
+    let quoted = || format!("\"{}\"", printable(&source.name.replace('\\', "\\\\").replace('"', "\\\"")));
+    let name = if is_plain { source.name.clone() } else { quoted() };
     let diff = TextDiff::configure().newline_terminated(true).diff_slices(&old, &new);
     diff.unified_diff().header(&name, &name).to_string()
 }

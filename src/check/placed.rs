@@ -1,8 +1,10 @@
 //! What the paths of files say about the objects in them.
 
-use std::{collections::BTreeSet, ffi::OsStr};
+use std::{cmp::Reverse, collections::BTreeSet, ffi::OsStr};
 
 use crate::model::{Key, Object};
+
+const ENVIRONMENTS: [&str; 9] = ["dev", "development", "test", "qa", "uat", "stage", "staging", "prod", "production"];
 
 /// An object, and where it is written.
 pub struct Placed<'a> {
@@ -34,25 +36,23 @@ fn words(name: &str) -> impl Iterator<Item = &str> {
     name.split(|character: char| !character.is_alphanumeric())
 }
 
-/// The copies of a target whose paths have the HPA's own words, as `web-prod.yaml` has for
-/// `hpa/prod/web.yaml`. Failing that, those that no other copy of the HPA picks in this way.
-/// `None` if the names tell nothing. Objects are known by their positions in `placed`.
+/// The copies of a target whose paths have most of the HPA's own words, as `web-prod.yaml` has for
+/// `hpa/prod/web.yaml`, and then fewest of its peers' words. `None` if the names tell nothing.
+/// Objects are known by their positions in `placed`.
 pub fn namesakes(placed: &[Placed], hpa: usize, peers: &[usize], targets: &[usize]) -> Option<Vec<usize>> {
     let first = &placed[*targets.first()?];
     let words_of = |member: &usize| placed[*member].words(placed[hpa].shared_depth(first));
     let copies: Vec<_> = targets.iter().map(words_of).collect();
-    let tells_apart =
-        |word: &str| words(first.key.name()).all(|own| own != word) && !copies.iter().all(|copy| copy.contains(word));
-    let scores = |wanted: BTreeSet<_>| -> Vec<_> {
-        copies.iter().map(|copy| copy.intersection(&wanted).filter(|word| tells_apart(word)).count()).collect()
+    // A lone HPA may be meant for every copy, and share a word with one of them by chance.
+    let tells_apart = |word: &&str| {
+        (peers.len() > 1 || ENVIRONMENTS.contains(word)) && words(first.key.name()).all(|own| own != *word)
     };
-    let scoring = |scores: Vec<usize>, score| -> Vec<_> {
-        targets.iter().zip(scores).filter(|(_, own)| *own == score).map(|(target, _)| *target).collect()
-    };
-    let own = scores(words_of(&hpa));
-    let picked = match own.iter().copied().max()? {
-        0 => scoring(scores(peers.iter().flat_map(words_of).collect()), 0),
-        best => scoring(own, best),
-    };
-    (1..targets.len()).contains(&picked.len()).then_some(picked)
+    let own: BTreeSet<_> = words_of(&hpa).into_iter().filter(tells_apart).collect();
+    let others: BTreeSet<_> =
+        peers.iter().flat_map(words_of).filter(|word| tells_apart(word) && !own.contains(word)).collect();
+    let score = |copy: &BTreeSet<_>| (copy.intersection(&own).count(), Reverse(copy.intersection(&others).count()));
+    let best = copies.iter().map(score).max()?;
+    let picked: Vec<_> =
+        targets.iter().zip(&copies).filter(|(_, copy)| score(copy) == best).map(|(at, _)| *at).collect();
+    (picked.len() < targets.len()).then_some(picked)
 }

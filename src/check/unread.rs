@@ -3,12 +3,14 @@
 use super::{
     locate::locate,
     source::Source,
-    yaml::{self, Document, Node, Span},
+    yaml::{self, Document, Node, Site, Span},
 };
 use crate::report::{Notice, NoticeKind};
 
 /// How Go templates, Jinja and ERB open an action.
 const ACTIONS: [&str; 3] = ["{{", "{%", "<%"];
+/// Each costs a walk down the document.
+const MAX_COMMENTS: usize = 100;
 
 pub enum Unread {
     Broken(yaml::Error),
@@ -19,9 +21,10 @@ pub enum Unread {
 impl Unread {
     pub fn of(error: yaml::Error, document: &str) -> Self {
         let span = error.span.unwrap_or_default();
-        let is_template = match error.lead.clone() {
-            Some(lead) => explains_syntax_error(&document[lead]),
-            None => document.get(span.bytes()).is_some_and(is_placeholder),
+        let is_template = match &error.site {
+            Site::Syntax(lead) => explains_syntax_error(&document[lead.clone()]),
+            Site::Scalar => document.get(span.bytes()).is_some_and(is_placeholder),
+            Site::Other => false,
         };
         if is_template { Self::Template(span) } else { Self::Broken(error) }
     }
@@ -55,19 +58,21 @@ fn is_placeholder(value: &str) -> bool {
     value.match_indices('$').any(is_variable) || ACTIONS.iter().any(|action| value.contains(action))
 }
 
-/// Whether the unquoted text that led up to a syntax error explains it. A variable upsets the
-/// parser only with its brace.
+/// Whether the unquoted text that led up to a syntax error explains it. An action upsets the parser
+/// anywhere on its line or, standing alone, on the next. A variable does so only with its brace.
 fn explains_syntax_error(lead: &str) -> bool {
-    let lines =
-        || lead.split(['\n', '\r']).filter_map(|line| line.split(" #").next()).filter(|line| !line.starts_with('#'));
-    lines().any(|line| ACTIONS.iter().any(|action| line.contains(action)))
-        || lead.rsplit(' ').next().is_some_and(|word| word.contains("${"))
+    let (previous, line) = lead.rsplit_once(['\n', '\r']).unwrap_or(("", lead));
+    let line = line.split(" #").next().unwrap_or_default();
+    ACTIONS.iter().any(|action| line.contains(action) || previous.trim_start().starts_with(action))
+        || line.rsplit(' ').next().is_some_and(|word| word.contains("${"))
 }
 
-/// Whether a document has a ytt annotation or an Azure Pipelines token. YAML takes either for a comment.
-pub fn has_template_comments(document: &str) -> bool {
-    document.match_indices('#').any(|(at, _)| {
-        let (before, comment) = document.split_at(at);
-        comment.starts_with("#@ ") || (comment.starts_with("#{") && before.trim_end_matches(' ').ends_with(':'))
-    })
+/// Whether a ytt annotation or an Azure Pipelines token stands for a value. YAML takes either for a comment.
+pub fn has_comment_for_value(document: &str, root: &Node) -> bool {
+    let may_be_one = |at: &usize| {
+        let (before, after) = (&document[..*at], &document[at + 1..]);
+        (before.ends_with(": ") || before.ends_with("- ")) && after.starts_with(['@', '{'])
+    };
+    let comments = document.match_indices('#').map(|(at, _)| at).filter(may_be_one);
+    comments.take(MAX_COMMENTS).any(|at| !root.has_scalar_at(at))
 }

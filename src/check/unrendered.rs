@@ -34,8 +34,8 @@ pub enum Form {
     Plain,
     /// The same, through a kustomization that an overlay outside the input may build on.
     Listed,
-    /// It may never be applied with the rest: its kustomization leaves it out, or it is a Helm test.
-    Aside,
+    /// The kustomization beside it does not list it.
+    LeftOut,
     /// Complete objects that an overlay may still change.
     Base,
     /// A template or a patch.
@@ -84,7 +84,7 @@ pub fn classify(sources: &[Source], notices: &mut Vec<Notice>) -> Vec<Role> {
             true => Form::Base,
             false if unfinished.contains_key(&folder) || patches.contains(&source.path) => Form::Fragment,
             false if listed.contains_key(&source.path) => return Form::Listed,
-            false if builds.contains_key(folder) => return Form::Aside,
+            false if builds.contains_key(folder) => return Form::LeftOut,
             false => return Form::Plain,
         };
         if let Some(top) = folders_of(source).find(|dir| unfinished.contains_key(dir) && !included.contains(dir)) {

@@ -10,6 +10,8 @@ pub struct HpaStatus {
     pub replicas: i32,
     /// The controller has computed a replica count.
     pub active: bool,
+    /// It has done so at some time.
+    pub has_run: bool,
     /// The condition that stops it from scaling.
     pub failure: Option<Box<Condition>>,
     /// The positions of the metrics that it could not read. With one that works it stays active.
@@ -27,6 +29,10 @@ impl HpaStatus {
     /// Whether it is switched off by a target at zero replicas, which may be deliberate.
     pub fn is_disabled(&self) -> bool {
         self.failure.as_ref().is_some_and(|condition| condition.reason == "ScalingDisabled")
+    }
+
+    pub fn is_ambiguous(&self) -> bool {
+        self.failure.as_ref().is_some_and(|condition| condition.reason == "AmbiguousSelector")
     }
 
     pub fn is_failing(&self) -> bool {
@@ -56,6 +62,7 @@ impl From<Reported> for HpaStatus {
         Self {
             replicas: status.current_replicas,
             active: find("ScalingActive", true).is_some(),
+            has_run: status.conditions.iter().any(|condition| condition.kind == "ScalingLimited"),
             failure: find("AbleToScale", false).or(find("ScalingActive", false)).cloned().map(Box::new),
             unread_metrics: unread.map(|(at, _)| at).collect(),
             capped: find("ScalingLimited", true).is_some_and(|condition| condition.reason == "TooManyReplicas"),

@@ -32,4 +32,4 @@ pub use revision::{Digest, Revision};
 pub use selector::{Labels, Requirement, Selector};
 pub use surroundings::{ApiService, Budget, Claim, LimitRange, MetricsApi, Namespace, Quota, Share};
 pub use vpa::Vpa;
-pub use workload::{CustomTarget, Scale, Workload};
+pub use workload::{CustomTarget, Doubt, Observed, Scale, Workload};

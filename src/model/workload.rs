@@ -33,12 +33,22 @@ pub struct Workload {
     pub in_first_rollout: bool,
     /// Why its controller cannot create pods.
     pub create_failure: Option<Box<str>>,
-    /// Its pods after admission, where a probe or live pods have shown them.
-    pub observed: Option<Box<PodSpec>>,
-    /// `observed` rests on pods of an older revision, whose sidecars may have been put right since.
-    pub observed_is_dated: bool,
-    /// Its live pods were given a request that `observed` lacks.
-    pub observed_is_disputed: bool,
+    pub observed: Option<Box<Observed>>,
+}
+
+/// A workload's pods after admission, as a probe or live pods have shown them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Observed {
+    pub spec: PodSpec,
+    pub doubt: Option<Doubt>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Doubt {
+    /// It rests on pods of an older revision, whose sidecars may have been put right since.
+    Dated,
+    /// It rests on a probe, and the live pods were given a request that the probe was not.
+    Disputed,
 }
 
 impl Workload {
@@ -112,8 +122,6 @@ impl Workload {
             in_first_rollout: first_revision && !status.may_have_served(kind, created),
             create_failure: condition("ReplicaFailure").map(|state| state.message.as_str().into()),
             observed: None,
-            observed_is_dated: false,
-            observed_is_disputed: false,
         }
     }
 }

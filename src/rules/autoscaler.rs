@@ -54,7 +54,9 @@ impl<'a> Autoscaler<'a> {
     pub(super) fn source(&self, object: &'a Object) -> Option<Source<'a>> {
         let (spec, maker) = match object {
             Object::Workload(workload) => {
-                let spec = self.view.admitted(workload.observed.as_deref().unwrap_or(&workload.template.spec));
+                let spec = self
+                    .view
+                    .admitted(workload.observed.as_ref().map_or(&workload.template.spec, |observed| &observed.spec));
                 (Cow::Owned(spec), Some(workload.key()))
             }
             Object::Pod(pod) if self.view.origin == Origin::Files => {

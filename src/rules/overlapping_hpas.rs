@@ -35,7 +35,8 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
         .filter(|(rival, _)| competes(scaler, rival) && seen.insert(&rival.meta.name));
     for (rival, shared) in rivals.take(MAX_RIVALS) {
         let (name, other) = (&hpa.meta.name, &rival.meta.name);
-        let idle = [hpa, rival].into_iter().find(|either| shared.is_some() && is_switched_off(view, either));
+        let may_be_harmless = shared.is_some() && !hpa.status.is_ambiguous() && !rival.status.is_ambiguous();
+        let idle = [hpa, rival].into_iter().find(|either| may_be_harmless && has_yet_to_start(view, either));
         let finding = match shared {
             None => {
                 let problem = format!("HPAs {name} and {other} both scale {}, so neither can", hpa.target);
@@ -66,9 +67,9 @@ fn rivals_for<'a>(view: &View<'a>, source: &Source) -> impl Iterator<Item = &'a 
     view.hpas_counting(source.object).chain(replica_set.flat_map(|owner| view.hpas_targeting(owner)))
 }
 
-/// The controller stops at a target with 0 replicas, before it claims any pods.
-fn is_switched_off(view: &View, hpa: &Hpa) -> bool {
-    hpa.min_replicas > 0 && view.workload(&hpa.target).is_some_and(|target| target.replicas == 0)
+/// The controller stops at a target with 0 replicas, before it claims any pods. A claim once made stays.
+fn has_yet_to_start(view: &View, hpa: &Hpa) -> bool {
+    !hpa.status.has_run && hpa.min_replicas > 0 && view.workload(&hpa.target).is_some_and(|target| target.replicas == 0)
 }
 
 fn has_pods(source: &Source) -> bool {

@@ -21,7 +21,8 @@ fn an_hpa_goes_with_the_copy_of_its_target_that_is_named_like_it() {
     let [cpu, memory] = [hpa("web", "web"), hpa("web", "web") + by_memory];
     let [with_cpu, with_memory] = [REQUESTS, "{requests: {memory: 1Gi}}"].map(|requests| deployment("web", requests));
     // The names of: the HPA on memory, its target, the other target, and that one's HPA.
-    let layouts: [&[_]; 5] = [
+    let layouts: [&[_]; 6] = [
+        &["hpa-prod.yaml", "web-prod.yaml", "web-prod-eu.yaml", "hpa-prod-eu.yaml"],
         &["hpa-prod.yaml", "web-prod.yaml", "web-dev.yaml", "hpa-dev.yaml"],
         &["prod-hpa.yaml", "prod-web.yaml", "web.yaml", "hpa.yaml"],
         &["hpa-prod.yml", "web-prod.yaml", "web-dev.yml"],
@@ -45,16 +46,20 @@ fn a_limit_range_in_an_environment_of_other_objects_may_supply_the_request() {
         ("infra/prod/all.yaml", &infrastructure),
     ]);
     assert_eq!(folder.findings(), ["warning missing-requests apps/web.yaml"]);
+    for name in ["infra/dev/all.yaml", "infra/prod/all.yaml"] {
+        folder.write(name, infrastructure.replace("type: Container", "type: Pod"));
+    }
+    assert_eq!(folder.findings(), ["error missing-requests apps/web.yaml"]);
 }
 
 #[test]
 fn what_lies_outside_the_environments_is_shared() {
     let folder = Folder::with([
-        ("common/hpa.yaml", hpa("web", "web")),
-        ("dev/web.yaml", deployment("web", "{}")),
+        ("common/app-hpa.yaml", hpa("web", "web")),
+        ("dev/app.yaml", deployment("web", "{}")),
         ("prod/web.yaml", deployment("web", "{}")),
     ]);
-    assert_eq!(folder.findings(), ["error missing-requests dev/web.yaml", "error missing-requests prod/web.yaml"]);
+    assert_eq!(folder.findings(), ["error missing-requests dev/app.yaml", "error missing-requests prod/web.yaml"]);
     folder.write("policy/limits.yaml", limit_range());
     assert_eq!(folder.findings(), NONE);
 }

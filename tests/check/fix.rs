@@ -51,9 +51,9 @@ fn a_diff_writes_nothing_and_fails_while_there_is_something_to_fix() {
 #[test]
 fn a_diff_quotes_an_unusual_name_and_reports_the_lines_as_they_are() {
     let folder = Folder::with([CONFIG]);
-    folder.write("my app.yaml", app("{}") + &hpa("late", "absent"));
+    folder.write("cafe\u{301} app.yaml", app("{}") + &hpa("late", "absent"));
     let [plain, preview] = ["", "--diff"].map(|flag| folder.check(&format!("--config config {flag}")));
-    assert!(preview.stdout.starts_with("--- \"my app.yaml\"\n"), "{}", preview.stdout);
+    assert!(preview.stdout.starts_with("--- \"cafe\u{301} app.yaml\"\n"), "{}", preview.stdout);
     assert!(plain.stdout.contains("target-missing") && preview.stderr.starts_with(&plain.stdout), "{}", preview.stderr);
 }
 

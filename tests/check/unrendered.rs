@@ -52,6 +52,9 @@ fn a_kustomization_moves_its_files_into_its_namespace() {
     let apart = in_namespace("a", &deployment("web", "{}")) + &in_namespace("b", &hpa("web", "web"));
     let folder = Folder::with([("kustomization.yaml", "namespace: shop\nresources: [app.yaml]"), ("app.yaml", &apart)]);
     assert_eq!(folder.check("--format json").findings(&["rule", "namespace"]), ["missing-requests shop"]);
+    let opted_out = "---\napiVersion: v1\nkind: Namespace\nmetadata: {name: a, labels: {scaleguard/mode: 'off'}}\n";
+    folder.write("app.yaml", apart.clone() + opted_out);
+    assert_eq!(folder.findings(), NONE);
     folder.write("app.yaml", apart + &in_namespace("c", &limit_range()));
     assert_eq!(folder.findings(), NONE);
 }
@@ -106,11 +109,17 @@ fn braces_in_a_string_excuse_no_fault_beside_them() {
         "  vault: |\n    {{- with secret }}\n    {{- end }}\n   team: a\n",
         "  args: ['--format={{.Name}}', x\n",
         "  name: a\n   value: '{{ x }}'\n",
+        "  args:\n  - --format={{.Name}}\n    x: y\n",
         "  # {{ old }}\n  a: b: c\n",
     ];
     for slip in slips {
         let run = check_file(format!("apiVersion: v1\nkind: ConfigMap\ndata:\n{slip}"));
         assert_eq!((run.code, run.rows("notices", &["kind"])), (2, vec!["broken".into()]), "{slip}");
+    }
+    let no_dash = app("{}").replace("- name: app", "  name: $(NAME)");
+    assert_eq!(check_file(no_dash).rows("notices", &["kind"]), ["broken"]);
+    for string in ["'${PROXY:#{null}}'", r#""pid: #{Process.pid}""#, "nginx #@ author: jane"] {
+        assert_eq!(findings(app("{}").replace("nginx", string)), ["error missing-requests"], "{string}");
     }
     let one_line = "{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: '{{ a }}'}, spec: {}}";
     assert_eq!(findings(one_line), ["error invalid-hpa"; 2]);
@@ -129,5 +138,5 @@ fn a_helm_test_pod_is_only_a_warning() {
         format!("---\napiVersion: v1\nkind: Pod\nmetadata: {metadata}\nspec: {{containers: [{{name: wget}}]}}\n")
     };
     assert_eq!(findings(app(REQUESTS) + &pod("test")), ["warning missing-requests"]);
-    assert_eq!(findings(app(REQUESTS) + &pod("post-install")), ["error missing-requests"]);
+    assert_eq!(findings(app(REQUESTS) + &pod("'test,post-install'")), ["error missing-requests"]);
 }

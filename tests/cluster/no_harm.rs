@@ -43,10 +43,12 @@ fn a_deployment_whose_status_hides_that_it_served_gets_its_pods_back() {
     }
 }
 
-/// Two stories in one, because each waits for a Deployment to be half a minute old.
+/// Three stories in one, because each waits for a Deployment to be half a minute old.
 #[test]
 fn a_deployment_that_has_stood_for_a_while_is_never_taken_for_a_new_one() {
     let (replaced, stalled) = (Scene::broken("Deployment"), Scene::unguarded());
+    let healthy = Scene::new();
+    healthy.autoscale(&web("Deployment", SIZED));
     // The quota holds the last replica back, so the first rollout never finishes.
     stalled.enforce_quota(json!({"pods": "4"}));
     stalled.create(&web("Deployment", UNSIZED).with("/spec/replicas", 5)).ok();
@@ -60,6 +62,10 @@ fn a_deployment_that_has_stood_for_a_while_is_never_taken_for_a_new_one() {
     assert_warned(replace(UNSIZED), MISSING);
     replaced.wait_for_rollout("Deployment", "web");
 
+    let _mesh = Webhook::sidecar_injector(&healthy, container("proxy", ""));
+    healthy.delete("Deployment", "web").ok();
+    healthy.create(&web("Deployment", SIZED)).refused("injected container proxy");
+
     // As when a node is lost.
     let lost = stalled.list("Pod");
     for name in lost.iter().map(|pod| pod["metadata"]["name"].text()) {
@@ -72,6 +78,16 @@ fn a_deployment_that_has_stood_for_a_while_is_never_taken_for_a_new_one() {
     stalled.delete("ResourceQuota", "compute").ok();
     let rehearse = || stalled.dry_run(&replacement.clone().with("/metadata/ownerReferences", owner.clone()));
     eventually("the quota to go", || rehearse().such_that(|reply| !reply.message().contains("quota"))).warned(MISSING);
+}
+
+#[test]
+fn a_workload_with_an_old_overlap_comes_back_from_zero() {
+    let canary = stray("Deployment").with("/spec/template/spec/containers", [container("app", SIZED)]);
+    let objects = [web("Deployment", SIZED), canary, hpa("stray", "Deployment", "stray"), hpa_of("Deployment")];
+    let ns = Scene::found_by(Scaleguard::shared(), &objects);
+    ns.wait_for_hpa("stray", "AmbiguousSelector");
+    ns.kubectl("scale deploy/web --replicas=0").ok();
+    ns.patch("Deployment", "web", &json!({"spec": {"replicas": 1}})).warned(OVERLAP);
 }
 
 #[test]

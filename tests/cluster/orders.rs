@@ -55,6 +55,15 @@ fn an_hpa_whose_target_is_idle_overlaps_once_that_has_replicas() {
 }
 
 #[test]
+fn an_hpa_that_has_run_keeps_its_claim_at_zero_replicas() {
+    let ns = Scene::new();
+    ns.autoscale(&web("Deployment", SIZED));
+    ns.kubectl("scale deploy/web --replicas=0").ok();
+    ns.create(&stray("Deployment").with("/spec/template/spec/containers", [container("app", SIZED)])).ok();
+    ns.create(&hpa("green", "Deployment", "stray")).refused(OVERLAP);
+}
+
+#[test]
 fn an_hpa_on_a_deployments_replica_set_overlaps_with_one_on_the_deployment() {
     let ns = Scene::new();
     ns.create(&web("Deployment", SIZED)).quiet();
@@ -105,6 +114,15 @@ fn an_update_that_brings_a_fault_is_refused() {
     ns.patch(HPA, "web", &json!({"spec": {"metrics": [utilization("memory", 80)]}})).refused(MISSING);
     ns.create(&stray("Deployment").with("/spec/replicas", 0)).quiet();
     ns.patch("Deployment", "stray", &json!({"spec": {"replicas": 1}})).refused(MISSING);
+}
+
+#[test]
+fn the_old_pods_of_a_replica_set_do_not_vouch_for_its_new_template() {
+    let ns = Scene::new();
+    ns.create(&web("ReplicaSet", SIZED)).quiet();
+    ns.wait_for_pods(1);
+    ns.replace(&web("ReplicaSet", UNSIZED)).quiet();
+    ns.create(&hpa_of("ReplicaSet")).refused(MISSING);
 }
 
 #[test]

@@ -9,13 +9,13 @@ use serde::{
 };
 
 use super::{
-    Content, Error, Node,
+    Content, Error, Node, Site,
     scalar::{Scalar, resolve},
 };
 
 impl de::Error for Error {
     fn custom<T: std::fmt::Display>(message: T) -> Self {
-        Self { message: message.to_string(), span: None, lead: None }
+        Self { message: message.to_string(), span: None, site: Site::Other }
     }
 
     fn invalid_type(found: de::Unexpected, expected: &dyn de::Expected) -> Self {
@@ -32,7 +32,10 @@ impl Node<'_> {
 
     /// Gives an error this node's position, unless a node within it already has.
     fn blame<T>(&self, result: Result<T, Error>) -> Result<T, Error> {
-        result.map_err(|error| Error { span: error.span.or(Some(self.span)), ..error })
+        result.map_err(|error| match error.span {
+            Some(_) => error,
+            None => Error { span: Some(self.span), site: self.text().map_or(Site::Other, |_| Site::Scalar), ..error },
+        })
     }
 }
 

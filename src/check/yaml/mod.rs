@@ -125,6 +125,12 @@ impl<'a> Node<'a> {
         span
     }
 
+    /// Whether this byte of the document is part of a scalar value.
+    pub fn has_scalar_at(&self, at: usize) -> bool {
+        let mut children = self.items().chain(self.entries().iter().map(|entry| &*entry.value));
+        self.span.bytes().contains(&at) && (self.text().is_some() || children.any(|child| child.has_scalar_at(at)))
+    }
+
     fn is_null(&self) -> bool {
         matches!(&self.content, Content::Plain(text) if scalar::is_null(text))
     }
@@ -150,8 +156,15 @@ impl<'a> Node<'a> {
 pub struct Error {
     pub message: String,
     pub span: Option<Span>,
-    /// For bad syntax, the bytes around it that no quotes or block make a string of.
-    pub lead: Option<Range<usize>>,
+    pub site: Site,
+}
+
+#[derive(Debug)]
+pub enum Site {
+    /// With the bytes that led up to it, as far as no quotes or block make a string of them.
+    Syntax(Range<usize>),
+    Scalar,
+    Other,
 }
 
 impl fmt::Display for Error {

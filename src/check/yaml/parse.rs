@@ -9,7 +9,7 @@ use std::{
 
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarKind, ScanError, StrInput, StructureStyle};
 
-use super::{Content, Entry, Error, Node, Span};
+use super::{Content, Entry, Error, Node, Site, Span};
 
 const MAX_DEPTH: usize = 200;
 const MAX_VALUES: usize = 10_000_000;
@@ -21,7 +21,9 @@ pub fn parse(text: &str) -> Result<Rc<Node<'_>>, Error> {
     let parser = Parser::new_from_str_with_options(text, granit_parser::options! { emit_comments: false });
     let mut builder =
         Builder { text, parser, anchors: HashMap::new(), extent: Extent::default(), end: 0, quoted_end: 0 };
-    builder.document().map_err(|error| Error { lead: error.span.map(|span| builder.lead(span)), ..error })
+    builder
+        .document()
+        .map_err(|error| Error { site: Site::Syntax(builder.lead(error.span.unwrap_or_default())), ..error })
 }
 
 struct Builder<'a> {
@@ -207,7 +209,7 @@ fn between(start: &Marker, end: &Marker) -> Span {
 }
 
 fn error(message: impl Into<String>, span: Span) -> Error {
-    Error { message: message.into(), span: Some(span), lead: None }
+    Error { message: message.into(), span: Some(span), site: Site::Other }
 }
 
 /// For the commonest slips, whose own messages speak of the parser's state.

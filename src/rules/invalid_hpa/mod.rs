@@ -1,11 +1,11 @@
 mod schema;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::schema::{Field, SOURCES, Shape};
 use super::{Action, Finding, Rule, nearest, removed_api};
-use crate::model::{Key, Kind, Quantity, Text};
+use crate::model::{Hpa, Key, Kind, Quantity, Text};
 
 pub static RULE: Rule = Rule {
     id: "invalid-hpa",
@@ -56,6 +56,14 @@ pub fn check(name: &str, api_version: &str, spec: &Value) -> Vec<(Finding, Vec<T
             review.range(spec);
         });
     }
+    review.faults
+}
+
+/// The same for an HPA that a controller will make, of which only the range is the user's.
+pub fn check_range(hpa: &Hpa) -> Vec<(Finding, Vec<Text>)> {
+    let (name, api_version) = (&hpa.meta.name, Kind::Hpa.api_version());
+    let mut review = Review { name, api_version, path: vec!["spec".into()], faults: Vec::new() };
+    review.range(&json!({"minReplicas": hpa.min_replicas, "maxReplicas": hpa.max_replicas}));
     review.faults
 }
 

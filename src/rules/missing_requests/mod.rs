@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use self::gap::Gap;
 use super::{Action, Autoscaler, Finding, Origin, Rule, Source, View};
-use crate::model::{Hpa, Kind, Object, PodSpec, Quantity, ResourceMetric};
+use crate::model::{Doubt, Hpa, Kind, Object, PodSpec, Quantity, ResourceMetric};
 
 pub static RULE: Rule = Rule {
     id: "missing-requests",
@@ -101,8 +101,9 @@ fn is_certain(scaler: &Autoscaler, source: &Source, metric: &ResourceMetric, gap
                 Gap::Missing(containers) => containers.iter().all(|container| container.injected),
                 Gap::Zero => source.spec.running().any(|container| container.injected),
             };
-            let may_be_mended = workload.observed_is_dated && lies_with_injector;
-            let may_be_filled = workload.observed_is_disputed || vpa_may_fill(view, source, metric, gap);
+            let doubt = workload.observed.as_ref().and_then(|observed| observed.doubt);
+            let may_be_mended = doubt == Some(Doubt::Dated) && lies_with_injector;
+            let may_be_filled = doubt == Some(Doubt::Disputed) || vpa_may_fill(view, source, metric, gap);
             let foreseen = view.knows(Kind::LimitRange) && !leaving && !may_be_filled && !may_be_mended;
             if view.origin == Origin::Audit {
                 seen_in_pods(scaler, source, metric).unwrap_or(foreseen)

@@ -16,19 +16,23 @@ impl Inquiry<'_> {
             _ => return false,
         };
         self.rollback = Some(self.note(rollback) == Some(true));
-        if let Some(predecessor) = self.predecessor() {
-            self.before.insert(predecessor.into());
-        }
         true
     }
 
-    /// To delete a workload and create it again is an update, and may keep its old faults.
-    fn predecessor(&self) -> Option<Workload> {
-        let key = self.object.workload().filter(|_| self.review.request.old.is_none())?.key();
-        let old = self.webhook.cache.read().predecessor(self.live.namespace, &key)?.clone();
-        // What injectors make of the new template, they made of the same one before.
-        let same = self.look(|view| view.workload(&key).filter(|new| new.template == old.template).cloned());
-        Some(same.unwrap_or(old))
+    /// To delete a workload and create it again is an update, and may keep its old faults. Returns
+    /// whether this put the deleted one in place.
+    pub(super) fn recall_predecessor(&mut self) -> bool {
+        let key = self.object.key();
+        let is_new = self.before.get(&key).flatten().is_none();
+        let old = self.webhook.cache.read().predecessor(self.live.namespace, &key).filter(|_| is_new).cloned();
+        let Some(old) = old else { return false };
+        // Nothing shows any more what injectors made of it, but a failing HPA bears out the new one's probe.
+        let observed = self.look(|view| {
+            let was_failing = view.hpas_targeting(key.clone()).all(|hpa| !hpa.status.active);
+            view.workload(&key).filter(|new| was_failing && new.template == old.template)?.observed.clone()
+        });
+        self.before.insert(Workload { observed, ..old }.into());
+        true
     }
 
     /// That includes creating a workload again over the revisions that it left as orphans.

@@ -5,7 +5,7 @@ use futures::future::join_all;
 use super::Inquiry;
 use crate::{
     cluster::{Blueprint, Failure},
-    model::{Key, Object, Pod, PodSpec, Workload},
+    model::{Doubt, Key, Kind, Object, Observed, Pod, PodSpec, Workload},
     rules::{Action, Autoscaler, missing_requests},
 };
 
@@ -90,21 +90,20 @@ impl Inquiry<'_> {
             Some(blueprint) => self.live.probe(&workload.meta.name, blueprint).await?,
             None => None,
         };
-        let observed_is_disputed = match &probed {
-            Some(probed) => self.pods_dispute(probed, workload, blueprint.clone()).await?,
-            None => false,
-        };
-        let (mut observed, observed_is_dated) = match probed {
-            Some(pod) => (Some(pod.marking_injected(&workload.template.spec)), false),
+        let mut observed = match probed {
+            Some(pod) => {
+                let doubt = self.pods_dispute(&pod, workload, blueprint).await?.then_some(Doubt::Disputed);
+                Some(Observed { spec: pod.marking_injected(&workload.template.spec), doubt })
+            }
             None => self.carry_gains(workload, blueprint).await?,
         };
         if self.webhook.config.rule_action(&missing_requests::RULE) == Action::Repair {
             // The pod hook will fill these in.
             let injected =
-                observed.iter_mut().flat_map(|spec| &mut spec.containers).filter(|container| container.injected);
+                observed.iter_mut().flat_map(|pod| &mut pod.spec.containers).filter(|container| container.injected);
             injected.for_each(|container| container.resources.requests.fill(&self.webhook.config.requests));
         }
-        Ok(Workload { observed: observed.map(Box::new), observed_is_dated, observed_is_disputed, ..workload.clone() })
+        Ok(Workload { observed: observed.map(Box::new), ..workload.clone() })
     }
 
     /// A probe has no owner, and some webhooks size a pod by the workload that owns it.
@@ -114,32 +113,34 @@ impl Inquiry<'_> {
         workload: &Workload,
         blueprint: Option<Blueprint>,
     ) -> Result<bool, Failure> {
-        let Some(hpa) = self.object.hpa().filter(|hpa| missing_requests::is_lacking(hpa, probed)) else {
+        // Only a revision tells what a pod was given from what an earlier template had.
+        let has_revisions = matches!(workload.kind, Kind::Deployment | Kind::StatefulSet);
+        let Some(hpa) = self.object.hpa().filter(|hpa| has_revisions && missing_requests::is_lacking(hpa, probed))
+        else {
             return Ok(false);
         };
         let carried = match self.carry_gains(workload, blueprint).await {
             Err(failure) if failure.is_forbidden() => None,
-            carried => carried?.0,
+            carried => carried?.map(|carried| carried.spec),
         };
         // A sidecar that the pods do not have yet is no dispute.
         let has_all = |pods: &PodSpec| probed.running().all(|container| pods.container(&container.name).is_some());
         Ok(carried.is_some_and(|pods| has_all(&pods) && !missing_requests::is_lacking(hpa, &pods)))
     }
 
-    /// The template plus what the newest pod gained over its own, and whether that pod's template
-    /// is a different one.
+    /// The template plus what the newest pod gained over its own.
     async fn carry_gains(
         &self,
         workload: &Workload,
         blueprint: Option<Blueprint>,
-    ) -> Result<(Option<PodSpec>, bool), Failure> {
+    ) -> Result<Option<Observed>, Failure> {
         let is_written = workload.key() == self.object.key();
         let stored =
             if is_written { self.review.request.old.as_ref().and_then(Object::workload) } else { Some(workload) };
-        let Some(stored) = stored else { return Ok((None, false)) };
+        let Some(stored) = stored else { return Ok(None) };
         let pods = self.live.pods(&stored.selector, true).await?;
         let own = pods.iter().filter_map(Object::pod).filter(|pod| pod.workload() == Some(stored.key()));
-        let Some(pod) = Pod::newest(own) else { return Ok((None, false)) };
+        let Some(pod) = Pod::newest(own) else { return Ok(None) };
         let revisions = self.live.revisions(stored).await?;
         let (made_from, is_dated) = match revisions.iter().find(|revision| pod.is_of_revision(&revision.name)) {
             Some(revision) => {
@@ -147,6 +148,7 @@ impl Inquiry<'_> {
             }
             None => (&stored.template, true),
         };
-        Ok((Some(workload.template.spec.with_gains(&pod.without_limit_range_defaults(), &made_from.spec)), is_dated))
+        let spec = workload.template.spec.with_gains(&pod.without_limit_range_defaults(), &made_from.spec);
+        Ok(Some(Observed { spec, doubt: is_dated.then_some(Doubt::Dated) }))
     }
 }

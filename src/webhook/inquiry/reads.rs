@@ -152,6 +152,7 @@ impl Inquiry<'_> {
 
         let subjects = lacking().map(|finding| finding.subject.clone()).collect();
         let has_observed = self.observe_others(subjects).await;
-        self.read_history().await || has_observed || has_read
+        let has_recalled = self.recall_predecessor();
+        self.read_history().await || has_recalled || has_observed || has_read
     }
 }
