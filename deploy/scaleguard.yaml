@@ -312,6 +312,9 @@ metadata:
     app.kubernetes.io/name: scaleguard
     app.kubernetes.io/instance: "scaleguard"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    # Otherwise AKS rewrites each namespaceSelector, and the next server-side apply conflicts with it.
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: repair.scaleguard.svc
     admissionReviewVersions: [v1]
@@ -352,6 +355,9 @@ metadata:
     app.kubernetes.io/name: scaleguard
     app.kubernetes.io/instance: "scaleguard"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    # Otherwise AKS rewrites each namespaceSelector, and the next server-side apply conflicts with it.
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: validate.scaleguard.svc
     admissionReviewVersions: [v1]

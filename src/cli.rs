@@ -56,7 +56,10 @@ pub fn main() -> ExitCode {
         Err(error) => {
             // A reader such as `head` that has seen enough needs no message.
             if error.downcast_ref::<io::Error>().is_none_or(|cause| cause.kind() != io::ErrorKind::BrokenPipe) {
-                eprintln!("scaleguard: {error:#}");
+                match tracing::dispatcher::has_been_set() {
+                    true => tracing::error!("{error:#}"),
+                    false => eprintln!("scaleguard: {error:#}"),
+                }
             }
             ExitCode::from(COULD_NOT_RUN)
         }
@@ -75,12 +78,12 @@ fn arguments() -> Vec<OsString> {
 }
 
 fn run(Cli { command, config }: Cli) -> Result<Outcome> {
-    let config = || Config::load(config.as_deref());
+    let config = config.as_deref();
     let (mut out, mut passed) = (io::BufWriter::new(io::stdout()), true);
     match command {
-        Command::Serve(arguments) => serve::run(&arguments, config()?)?,
-        Command::Check(arguments) => passed = check::run(&arguments, &config()?)?,
-        Command::Audit(arguments) => passed = audit::run(&arguments, &config()?)?,
+        Command::Serve(arguments) => serve::run(&arguments, config)?,
+        Command::Check(arguments) => passed = check::run(&arguments, &Config::load(config)?)?,
+        Command::Audit(arguments) => passed = audit::run(&arguments, &Config::load(config)?)?,
         Command::Explain { rule: Some(rule) } => report::manual::write_rule(&mut out, rule)?,
         Command::Explain { rule: None } => report::manual::write_all(&mut out)?,
         Command::Completions { shell } => clap_complete::generate(shell, &mut Cli::command(), "scaleguard", &mut out),

@@ -34,3 +34,10 @@ fn every_command_stops_at_a_bad_config_file() {
         assert!(code == 2 && error.contains(r#"unknown key "rulse"; did you mean "rules"?"#), "{error}");
     }
 }
+
+#[test]
+fn a_fatal_error_is_a_line_of_the_json_log() {
+    let (code, _, log) = scaleguard(&["serve", "--log-format=json", "--config=absent.yaml"]);
+    let line: serde_json::Value = serde_json::from_str(log.lines().last().unwrap()).unwrap();
+    assert!(code == 2 && line["message"].as_str().unwrap().contains("absent.yaml"), "{log}");
+}

@@ -15,6 +15,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::model::{Key, Kind};
 
+/// The API server takes it from the user agent where a write names none.
+pub const FIELD_MANAGER: &str = "scaleguard";
+
 #[derive(Clone)]
 pub struct Api {
     client: Client,
@@ -139,7 +142,7 @@ impl Api {
 
     /// Server-side apply, which creates the object or takes over the fields given.
     pub async fn apply(&self, path: &str, object: &impl Serialize) -> Result<Bytes, Failure> {
-        let path = format!("{path}?fieldManager=scaleguard&force=true");
+        let path = format!("{path}?fieldManager={FIELD_MANAGER}&force=true");
         self.write(Method::PATCH, &path, "application/apply-patch+yaml", object).await
     }
 
@@ -155,7 +158,7 @@ impl Api {
         format: &str,
         body: Vec<u8>,
     ) -> Result<Response<Body>, Failure> {
-        let mut request = Request::builder().method(method).uri(path).header(header::USER_AGENT, "scaleguard");
+        let mut request = Request::builder().method(method).uri(path).header(header::USER_AGENT, FIELD_MANAGER);
         if !body.is_empty() {
             request = request.header(header::CONTENT_TYPE, format);
         }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::{
-    Api,
+    Api, Failure,
     api::{collection_path, escape},
 };
 use crate::model::{Hpa, Kind, Text};
@@ -79,12 +79,12 @@ impl Events {
                 tokio::time::sleep(PACE * 5).await;
                 continue;
             };
-            if let Ok(Err(failure)) = tokio::time::timeout(MERGE_WINDOW, write(api, &event, &series)).await {
-                tracing::warn!(
-                    namespace = event.namespace.as_str(),
-                    error = failure.message,
-                    "could not write an Event"
-                );
+            let written = tokio::time::timeout(MERGE_WINDOW, write(api, &event, &series)).await;
+            if let Err(Failure { code, message }) = written.map_err(Failure::unanswered).flatten() {
+                tracing::warn!(namespace = event.namespace.as_str(), error = message, "could not write an Event");
+                if matches!(code, None | Some(429 | 500..)) {
+                    self.series.lock().entry(event).and_modify(|series| series.unsent = true);
+                }
             }
             tokio::time::sleep(PACE).await;
         }
@@ -101,7 +101,7 @@ impl Events {
 }
 
 /// The name is the same on every replica, so they all write one Event.
-async fn write(api: &Api, event: &Event, series: &Series) -> Result<bytes::Bytes, super::Failure> {
+async fn write(api: &Api, event: &Event, series: &Series) -> Result<bytes::Bytes, Failure> {
     let Event { namespace, hpa, uid, reason } = event;
     let name = format!(
         "{}.scaleguard-{}",

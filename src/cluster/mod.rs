@@ -9,7 +9,7 @@ mod live;
 mod templates;
 mod watch;
 
-pub use api::{Api, Failure, path};
+pub use api::{Api, FIELD_MANAGER, Failure, path};
 pub use cache::Cache;
 pub use custom::{Discovery, follow_custom_targets};
 pub use events::{Event, Events};

@@ -6,6 +6,7 @@ mod monitor;
 
 use std::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    path::Path,
     sync::Arc,
     time::Duration,
 };
@@ -30,7 +31,7 @@ use crate::{
 /// How long a replica keeps answering after SIGTERM, while the Service stops sending to it.
 const HAND_OVER: Duration = Duration::from_secs(5);
 
-pub fn run(arguments: &Arguments, config: Config) -> Result<()> {
+pub fn run(arguments: &Arguments, config: Option<&Path>) -> Result<()> {
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
     match arguments.log_format {
         LogFormat::Text => log.init(),
@@ -43,7 +44,7 @@ pub fn run(arguments: &Arguments, config: Config) -> Result<()> {
     // One thread answers tens of thousands of reviews a second. More would spend processor time on
     // waking each other, and memory on a heap each.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(serve(arguments, config))
+    runtime.block_on(serve(arguments, Config::load(config)?))
 }
 
 async fn serve(arguments: &Arguments, config: Config) -> Result<()> {
@@ -102,7 +103,7 @@ async fn serve(arguments: &Arguments, config: Config) -> Result<()> {
         _ = terminate.recv() => {
             tracing::info!("handing over");
             lifecycle.send_replace(Lifecycle::Draining);
-            tokio::time::sleep(HAND_OVER).await;
+            _ = tokio::time::timeout(HAND_OVER, interrupt.recv()).await;
         }
         ended = background.join_next() => anyhow::bail!("a background task ended: {ended:?}"),
     }

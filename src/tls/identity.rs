@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use parking_lot::RwLock;
 use rustls::{
     ClientConfig, DigitallySignedStruct, ServerConfig, SignatureScheme,
@@ -34,7 +34,7 @@ impl Identity {
         !self.recent.read().is_empty()
     }
 
-    /// Serves this pair from now on. One that does not parse or match changes nothing.
+    /// Serves this pair from now on. One that does not parse or match, or is out of date, changes nothing.
     pub fn load(&self, chain: &[u8], key: &[u8]) -> Result<()> {
         let chain: Vec<_> =
             CertificateDer::pem_slice_iter(chain).collect::<Result<_, _>>().context("the certificate is not PEM")?;
@@ -43,6 +43,7 @@ impl Identity {
         }
         let (_, leaf) = x509_parser::parse_x509_certificate(chain.first().context("there is no certificate")?)?;
         let expiry = leaf.validity().not_after;
+        ensure!(leaf.validity().is_valid() || !self.is_loaded(), "the certificate has expired, or is not valid yet");
         let key = PrivateKeyDer::from_pem_slice(key).context("there is no private key in PEM")?;
         let pair =
             CertifiedKey::from_der(chain, key, &self.provider).context("the key does not fit the certificate")?;

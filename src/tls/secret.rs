@@ -14,7 +14,7 @@ use super::{
     Identity,
     issuer::{Material, Terms},
 };
-use crate::cluster::{Api, Failure};
+use crate::cluster::{Api, FIELD_MANAGER, Failure};
 
 const POLL: Duration = Duration::from_secs(5);
 const KEYS: [&str; 4] = ["ca.crt", "ca.key", "tls.crt", "tls.key"];
@@ -55,7 +55,7 @@ impl SharedSecret {
 
     async fn reconcile(&self, identity: &Identity) -> Result<()> {
         // Read before the Secret, so that a bundle that has since been replaced is never injected.
-        let configurations = self.configurations().await?;
+        let configurations = self.configurations().await;
         let path = format!("/api/v1/namespaces/{}/secrets/{}-tls", self.api.default_namespace(), self.name);
         let mut secret: Secret = match self.api.get_json(&path).await {
             // Unlike a create, an apply names its object, so RBAC can confine it to this Secret.
@@ -71,7 +71,8 @@ impl SharedSecret {
             KEYS.map(|key| data.get(key).map(|pem| String::from_utf8_lossy(&pem.0).into_owned()).unwrap_or_default());
         let held = Material { bundle, ca_key, leaf, leaf_key };
 
-        let published = configurations.iter().all(|(_, stored)| with_bundle(stored, &held.bundle) == *stored);
+        let has_bundle = |(_, stored): &(_, Value)| with_bundle(stored, &held.bundle) == *stored;
+        let published = configurations.as_ref().is_ok_and(|all| all.iter().all(has_bundle));
         let next = held.renewed(&self.terms, time::OffsetDateTime::now_utc(), published)?;
         if next != held {
             let values =
@@ -84,14 +85,23 @@ impl SharedSecret {
                 "certificate Secret renewed"
             );
         }
-        for (path, stored) in &configurations {
-            let wanted = with_bundle(stored, &next.bundle);
-            if wanted != *stored {
-                self.api.put(path, &wanted).await?;
+        // The pair is served and renewed even while a configuration is out of reach.
+        let injected = self.inject(configurations, &next.bundle).await;
+        identity.load(next.leaf.as_bytes(), next.leaf_key.as_bytes()).and(injected)
+    }
+
+    async fn inject(&self, configurations: Result<Vec<(String, Value)>>, bundle: &str) -> Result<()> {
+        for (path, mut stored) in configurations? {
+            let wanted = with_bundle(&stored, bundle);
+            if wanted != stored {
+                stored = serde_json::from_slice(&self.api.put(&path, &wanted).await?)?;
                 tracing::info!(path, "caBundle injected");
             }
+            if disown(&mut stored) {
+                self.api.put(&path, &stored).await?;
+            }
         }
-        identity.load(next.leaf.as_bytes(), next.leaf_key.as_bytes())
+        Ok(())
     }
 
     /// Kept as plain JSON, so that an update preserves fields that are newer than this program.
@@ -115,4 +125,11 @@ fn with_bundle(configuration: &Value, bundle: &str) -> Value {
         hook["clientConfig"]["caBundle"] = STANDARD.encode(bundle).into();
     }
     configuration
+}
+
+/// Gives up the ownership that writing `caBundle` brings, and tells whether there was any. With it,
+/// the server-side apply of a Helm upgrade to the user's own certificate would fail halfway.
+fn disown(configuration: &mut Value) -> bool {
+    let Some(owners) = configuration["metadata"]["managedFields"].as_array_mut() else { return false };
+    owners.extract_if(.., |owner| owner["manager"] == FIELD_MANAGER).count() > 0
 }

@@ -78,10 +78,9 @@ pub async fn listen(
             match tls {
                 None => Box::pin(converse(stream, arrival, router, lifecycle)).await,
                 Some(tls) => {
-                    if let Ok(Ok(stream)) =
-                        timeout(FIRST_REQUEST, tls.accept(BufReader::with_capacity(SOCKET_BUFFER, stream))).await
-                    {
-                        Box::pin(converse(stream, arrival, router, lifecycle)).await;
+                    match timeout(FIRST_REQUEST, tls.accept(BufReader::with_capacity(SOCKET_BUFFER, stream))).await {
+                        Ok(Ok(stream)) => Box::pin(converse(stream, arrival, router, lifecycle)).await,
+                        _ => _ = METRICS.rejected_requests.get_or_create(&[("reason", "handshake")]).inc(),
                     }
                 }
             }
@@ -120,11 +119,16 @@ async fn converse(
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(READ_BUFFER);
     let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
-    if timeout(FIRST_REQUEST, &mut connection).await.is_ok() || !has_spoken.load(Ordering::Relaxed) {
-        return;
-    }
+    let stays_silent = async {
+        sleep(FIRST_REQUEST).await;
+        if has_spoken.load(Ordering::Relaxed) {
+            std::future::pending().await
+        }
+    };
     tokio::select! {
+        biased;
         _ = &mut connection => return,
+        () = stays_silent => return,
         () = stopped(&mut until) => connection.as_mut().graceful_shutdown(),
     }
     _ = connection.await;

@@ -1,6 +1,6 @@
 //! Sends the reviews that use the memory, such as dry runs, to one agreed replica.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
@@ -75,8 +75,9 @@ impl Peers {
         }
         let mut addresses = Vec::new();
         for name in &self.names {
-            if let Ok(Ok(resolved)) = timeout(CONNECT_TIMEOUT, tokio::net::lookup_host(name)).await {
-                addresses.extend(resolved);
+            match timeout(CONNECT_TIMEOUT, tokio::net::lookup_host(name)).await.map_err(io::Error::from).flatten() {
+                Ok(resolved) => addresses.extend(resolved),
+                Err(error) => tracing::warn!(name, %error, "cannot look up the other replicas"),
             }
         }
         self.agreed.lock().insert((Instant::now(), addresses.into_iter().min())).1

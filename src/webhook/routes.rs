@@ -21,7 +21,7 @@ use super::{
     review::{Review, Unreadable},
     validate,
 };
-use crate::{model::Kind, telemetry::METRICS};
+use crate::{model::Kind, rules, telemetry::METRICS};
 
 /// The API server's timeout when a request does not state it, and the most that a review uses.
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -33,6 +33,10 @@ enum Hook {
 }
 
 pub fn router(webhook: Arc<Webhook>) -> Router {
+    // Prometheus sees no increase in a series that first appears with its count.
+    for rule in rules::ALL.into_iter().filter(|rule| webhook.config.rule_action(rule).denies()) {
+        METRICS.would_refuse.get_or_create(&[("rule", rule.id)]).inc_by(0);
+    }
     let route = |hook| {
         post(move |State(webhook): State<Arc<Webhook>>, request| async move { handle(&webhook, hook, request).await })
     };

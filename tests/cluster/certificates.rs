@@ -64,6 +64,19 @@ fn it_recovers_from_an_overwritten_bundle_and_a_lost_secret() {
 }
 
 #[test]
+fn a_replica_starts_although_it_may_not_read_the_webhook_configurations() {
+    let mut guard = Scaleguard::builder(Cluster::shared()).start();
+    let path = format!("{}/{}", collection("ClusterRole", None), guard.name);
+    let mut role = guard.home.api.get(&path).ok().body;
+    role["rules"].as_array_mut().unwrap().retain(|rule| rule["resourceNames"].is_null());
+    guard.home.api.put(&path, &role).ok();
+    let own_api = guard.own_api();
+    eventually("the permission to go", || own_api.get(&guard.webhook_configurations()[0]).status == 403);
+    guard.restart(0);
+    is_trusted(&guard, guard.replica(), &guard.ca_bundle()).unwrap();
+}
+
+#[test]
 fn no_request_fails_while_the_leaf_and_the_ca_are_renewed() {
     let guard = Scaleguard::builder(Cluster::shared()).replicas(2).arg("--cert-lifetime=15").start();
     let (first_ca, first_leaf) = (guard.ca_bundle(), guard.secret("tls.crt"));
@@ -127,5 +140,9 @@ fn a_mounted_pair_is_renewed_and_a_broken_one_ignored() {
         }
         fs::write(&key, &third.key).unwrap();
         picks_up(2);
+
+        mount("..3", &authorities[0].issue_until(2020, &[&guard.dns_name()]));
+        eventually("a complaint in the log", || guard.replica().log().contains("has expired"));
+        serves(2).unwrap();
     });
 }

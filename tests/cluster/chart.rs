@@ -112,7 +112,10 @@ fn bad_values_are_refused_by_name() {
         ("config: {rules: {fixed-range: repair}}", "fixed-range"),
         ("config: {rules: {missing-requests: repair}}", "config.requests"),
         ("hostNetwork: true", "the kubelet listens on 10250"),
-        ("tls: {secretName: mine}", "tls.caBundle"),
+        ("{tls: {secretName: mine}, webhooks: {annotations: {team: a}}}", "tls.caBundle"),
+        ("config: {requests: {memory: 128MB}}", "memory"),
+        ("config: {requests: {cpu: 0}}", "cpu"),
+        ("logFormat: null", "logFormat"),
     ] {
         Rendered::template("scaleguard", "1.34.0", &yaml(values)).failed(named);
     }

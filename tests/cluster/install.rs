@@ -29,6 +29,17 @@ fn helm_installs_upgrades_and_uninstalls() {
     assert_ne!(pod_template(), old_template, "a new config must roll the pods");
     guard.assert_working();
 
+    let own_ca = Authority::new().pem();
+    let file = cluster.sandbox().write("ca.crt", &own_ca);
+    helm(
+        &home,
+        "upgrade",
+        &format!("--reuse-values --set tls.secretName=mine --set-file tls.caBundle={}", file.display()),
+    );
+    assert_eq!(guard.ca_bundle(), own_ca);
+    home.helm("rollback scaleguard").ok();
+    eventually("its own CA to be back", || guard.ca_bundle() == guard.secret("ca.crt"));
+
     // The process outlives the release, as a terminating pod does, and must not bring anything back.
     home.helm("uninstall scaleguard").ok();
     guard.replica().process.signal("TERM");

@@ -33,8 +33,13 @@ impl Authority {
 
     /// A serving certificate for these DNS names and IP addresses.
     pub fn issue(&self, names: &[&str]) -> Pair {
+        self.issue_until(4000, names)
+    }
+
+    pub fn issue_until(&self, year: i32, names: &[&str]) -> Pair {
         let key = KeyPair::generate().unwrap();
-        let params = CertificateParams::new(names.iter().map(ToString::to_string).collect::<Vec<_>>()).unwrap();
+        let mut params = CertificateParams::new(names.iter().map(ToString::to_string).collect::<Vec<_>>()).unwrap();
+        params.not_after = rcgen::date_time_ymd(year, 1, 1);
         Pair { cert: params.signed_by(&key, &self.0).unwrap().pem(), key: key.serialize_pem() }
     }
 }

@@ -270,8 +270,9 @@ impl Drop for Scaleguard {
     }
 }
 
+/// Empty for a value that is absent.
 fn decode(base64: &Value) -> String {
-    String::from_utf8(BASE64_STANDARD.decode(base64.text()).unwrap()).unwrap()
+    String::from_utf8(BASE64_STANDARD.decode(base64.as_str().unwrap_or_default()).unwrap()).unwrap()
 }
 
 fn dns_name(release: &str) -> String {

@@ -1,7 +1,9 @@
 {{- define "scaleguard.webhookMetadata" -}}
 {{ include "scaleguard.clusterMetadata" . }}
-{{- with .Values.webhooks.annotations }}
 annotations:
+  # Otherwise AKS rewrites each namespaceSelector, and the next server-side apply conflicts with it.
+  admissions.enforcer/disabled: "true"
+{{- with omit (.Values.webhooks.annotations | default dict) "admissions.enforcer/disabled" }}
   {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
