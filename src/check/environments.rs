@@ -43,16 +43,14 @@ impl<'a> Environments<'a> {
     pub fn new(placed: &'a [Placed<'a>], has_every_limit_range: bool) -> Self {
         let (mut copies, mut limit_ranges): (HashMap<_, Vec<_>>, HashMap<_, Vec<_>>) = Default::default();
         for (at, item) in placed.iter().enumerate() {
+            let gives_requests = item.object.limit_range().is_some_and(|range| !range.defaults.requests.is_empty());
+            // Namespaces and the like are often repeated within one environment.
+            let tells_environments_apart = item.key.kind == Kind::Hpa || item.key.kind.is_workload();
             for namespace in [Some(item.namespace), None] {
-                match item.key.kind {
-                    _ if item.object.limit_range().is_some_and(|range| !range.defaults.requests.is_empty()) => {
-                        limit_ranges.entry(namespace).or_default().push(at)
-                    }
-                    // Namespaces and the like are often repeated within one environment.
-                    kind if kind == Kind::Hpa || kind.is_workload() => {
-                        copies.entry((&item.key, namespace)).or_default().push(at);
-                    }
-                    _ => {}
+                if gives_requests {
+                    limit_ranges.entry(namespace).or_default().push(at);
+                } else if tells_environments_apart {
+                    copies.entry((&item.key, namespace)).or_default().push(at);
                 }
             }
         }

@@ -124,7 +124,7 @@ impl<'a> Judge<'a> {
             !other.namespace.is_empty() && other.namespace == namespace
                 || pair().any(|member| self.placed[member].folder() == other.folder())
         };
-        let is_optional = |member: usize| self.contents.manifests[self.manifest_of[member]].is_optional;
+        let is_optional = |member: usize| self.contents.manifests[self.manifest_of[member]].is_optional();
         let is_sure_to_meet =
             |other: usize| is_bound_here(&self.placed[other]) && is_optional(other) == is_optional(at);
         let target_may_exist = !self.contents.unread.is_empty() || self.in_bases.contains(&hpa.target);

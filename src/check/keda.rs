@@ -33,11 +33,15 @@ pub fn hpa(scaled: &Node) -> Result<Object, Error> {
     let triggers = scaled.at(&["spec", "triggers"]).into_iter().flat_map(Node::items);
     let behavior =
         scaled.at(&["spec", "advanced", "horizontalPodAutoscalerConfig", "behavior", "scaleUp", "tolerance"]);
+    let annotations: Value = ["scaleguard/ignore", "helm.sh/hook"]
+        .into_iter()
+        .filter_map(|key| Some((key, scaled.at(&["metadata", "annotations", key])?.text()?)))
+        .collect();
     let hpa = json!({
         "metadata": {
             "name": text(&["spec", "advanced", "horizontalPodAutoscalerConfig", "name"], &default_name),
             "namespace": scaled.text_at(&["metadata", "namespace"]),
-            "annotations": {"scaleguard/ignore": scaled.text_at(&["metadata", "annotations", "scaleguard/ignore"])},
+            "annotations": annotations,
             "ownerReferences": [{"apiVersion": "keda.sh/v1alpha1", "kind": KIND, "name": name, "controller": true}],
         },
         "spec": {

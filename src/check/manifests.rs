@@ -12,7 +12,7 @@ use super::{
     yaml::{self, Document, Node, Path},
 };
 use crate::{
-    model::{Key, Kind, Labels, Object, Text, group_of},
+    model::{Hook, Key, Kind, Labels, Object, Text, group_of},
     report::Notice,
     rules::{Finding, invalid_hpa, removed_api},
 };
@@ -28,13 +28,18 @@ pub struct Manifest {
     /// From the document's root to the object, which may be in a List.
     pub path: Path,
     pub form: Form,
-    /// It may never be applied with the rest: its kustomization leaves it out, or it is a Helm test.
-    pub is_optional: bool,
     pub namespace: Text,
     /// `None` for an HPA that is too malformed to judge further.
     pub object: Option<Object>,
     pub is_scaled_object: bool,
     pub faults: Faults,
+}
+
+impl Manifest {
+    /// Whether it may never be applied with the rest.
+    pub fn is_optional(&self) -> bool {
+        self.form == Form::LeftOut || self.object.as_ref().is_some_and(|object| object.meta().hook == Some(Hook::Test))
+    }
 }
 
 /// Each with the path of its field within the object.
@@ -140,7 +145,6 @@ impl Reader<'_> {
         faults.retain(|_| self.role.form.is_whole());
         let key = object.as_ref().map_or_else(|| Key::new(Kind::Hpa, name), Object::key);
         faults.extend(removed_api::check(key, version).map(|finding| (finding, vec!["apiVersion".into()])));
-        let mut hook_events = node.text_at(&["metadata", "annotations", "helm.sh/hook"]).split(',');
         let moved_to = self.role.namespace.clone().filter(|_| kind.is_namespaced());
         // kustomize renames a Namespace to match.
         if let (Some(Object::Namespace(namespace)), Some(name)) = (&mut object, &self.role.namespace) {
@@ -151,7 +155,6 @@ impl Reader<'_> {
             document: self.document.clone(),
             path,
             form: self.role.form,
-            is_optional: self.role.form == Form::LeftOut || hook_events.all(|event| event.trim().starts_with("test")),
             namespace: moved_to.unwrap_or_else(|| node.text_at(&["metadata", "namespace"]).into()),
             object: object.map(with_own_selector),
             is_scaled_object,

@@ -170,9 +170,10 @@ impl State {
 
     /// The workload of this name that was lately deleted, while the HPA that it had still stands.
     pub fn departed(&self, namespace: &str, key: &Key) -> Option<&Workload> {
-        let hpa = self.stored_hpa_of(namespace, key)?;
-        let mut recent = self.departed.iter().take_while(|one| one.at.elapsed() < DEPARTED_FOR);
-        recent.find(|one| one.hpa_uid == hpa.uid && one.workload.key() == *key).map(|one| &one.workload)
+        let recent = self.departed.iter().take_while(|one| one.at.elapsed() < DEPARTED_FOR);
+        let has_its_hpa =
+            |one: &&Departed| self.stored_hpa_of(namespace, key).is_some_and(|hpa| hpa.uid == one.hpa_uid);
+        recent.filter(|one| one.workload.key() == *key).find(has_its_hpa).map(|one| &one.workload)
     }
 
     /// What a workload that is being created takes the place of. The watch may not have seen it go.

@@ -58,6 +58,8 @@ pub enum Tool {
 pub enum Hook {
     /// A rollback runs it too.
     Rollback,
+    /// Only `helm test` runs it.
+    Test,
     Other,
 }
 
@@ -203,9 +205,18 @@ impl Metadata {
         Some(Release { tool, name: name.into() })
     }
 
+    fn hook(&self) -> Option<Hook> {
+        let Annotations { helm_hook, argo_hook, .. } = &self.annotations;
+        let is_test = |events: &Text| events.split(',').all(|event| event.trim().starts_with("test"));
+        Some(match helm_hook.as_ref().or(argo_hook.as_ref())? {
+            events if events.contains("rollback") => Hook::Rollback,
+            _ if helm_hook.as_ref().is_some_and(is_test) => Hook::Test,
+            _ => Hook::Other,
+        })
+    }
+
     pub fn shrink(&self) -> Meta {
         let ignored = self.annotations.ignore.split(',').map(str::trim).filter(|rule| !rule.is_empty());
-        let hook = self.annotations.helm_hook.as_ref().or(self.annotations.argo_hook.as_ref());
         Meta {
             name: if self.name.is_empty() { &self.generate_name } else { &self.name }.clone(),
             namespace: self.namespace.clone(),
@@ -213,7 +224,7 @@ impl Metadata {
             release: self.release().map(Box::new),
             ignored: ignored.take(64).map(Text::from).collect(),
             restore: self.labels.get("velero.io/restore-name").map(|name| name.as_str().into()),
-            hook: hook.map(|events| if events.contains("rollback") { Hook::Rollback } else { Hook::Other }),
+            hook: self.hook(),
             deleting: self.deletion_timestamp.is_some(),
         }
     }

@@ -114,11 +114,15 @@ impl<'a> Autoscaler<'a> {
         self.target.found()?.custom().map(|target| &target.scale)
     }
 
+    /// The target and its pods.
+    pub fn own(&self) -> impl Iterator<Item = &Source<'a>> {
+        self.counted.iter().filter(|source| source.of_target)
+    }
+
     /// What the target's pods look like: its template or, for a custom target, its newest pod.
     pub fn target_pods(&self) -> Option<&Source<'a>> {
-        let own = || self.counted.iter().filter(|source| source.of_target);
-        let newest_pod = || own().max_by_key(|source| source.object.pod().map(|pod| &pod.created));
-        own().find(|source| source.object.workload().is_some()).or_else(newest_pod)
+        let newest_pod = || self.own().max_by_key(|source| source.object.pod().map(|pod| &pod.created));
+        self.own().find(|source| source.object.workload().is_some()).or_else(newest_pod)
     }
 
     /// One source for each workload or bare pod other than the target.

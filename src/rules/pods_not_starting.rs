@@ -25,7 +25,7 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
         return;
     }
     let target = &scaler.hpa.target;
-    let own = || scaler.counted.iter().filter(|source| source.of_target).filter_map(|source| source.object.pod());
+    let own = || scaler.own().filter_map(|source| source.object.pod());
     let extent = if own().any(Pod::is_ready) { "" } else { NONE_READY };
     // A custom target such as a Rollout makes its pods through ReplicaSets.
     let selected = scaler.selector().into_iter().flat_map(|selector| scaler.view.selected_by(selector));

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::objects::{Json, container, deployment, documents, hpa, object, utilization, workload};
+use crate::harness::objects::{Json, container, definition, deployment, documents, hpa, object, utilization, workload};
 use crate::harness::{Namespace, Reply, Scaleguard, eventually};
 
 fn web() -> Value {
@@ -204,13 +204,7 @@ fn a_metric_without_its_api_is_warned_of() {
 
 /// A VPA on Deployment `web`. The first call installs its kind, after scaleguard has started.
 fn vpa(ns: &Namespace, name: &str) -> Value {
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let spec = json!({
-        "group": "autoscaling.k8s.io", "scope": "Namespaced",
-        "names": {"plural": "verticalpodautoscalers", "kind": "VerticalPodAutoscaler"},
-        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-    });
-    let definition = object("CustomResourceDefinition", "verticalpodautoscalers.autoscaling.k8s.io", spec);
+    let definition = definition("autoscaling.k8s.io", "VerticalPodAutoscaler");
     let reply = ns.api.create(&definition.with("/metadata/annotations/api-approved.kubernetes.io", "unapproved"));
     assert!(reply.succeeded() || reply.status == 409, "{reply:?}");
     let kind = "autoscaling.k8s.io/v1/VerticalPodAutoscaler";

@@ -66,12 +66,7 @@ fn it_recovers_from_an_overwritten_bundle_and_a_lost_secret() {
 #[test]
 fn a_replica_starts_although_it_may_not_read_the_webhook_configurations() {
     let mut guard = Scaleguard::builder(Cluster::shared()).start();
-    let path = format!("{}/{}", collection("ClusterRole", None), guard.name);
-    let mut role = guard.home.api.get(&path).ok().body;
-    role["rules"].as_array_mut().unwrap().retain(|rule| rule["resourceNames"].is_null());
-    guard.home.api.put(&path, &role).ok();
-    let own_api = guard.own_api();
-    eventually("the permission to go", || own_api.get(&guard.webhook_configurations()[0]).status == 403);
+    guard.revoke(|rule| !rule["resourceNames"].is_null(), &guard.webhook_configurations()[0]);
     guard.restart(0);
     is_trusted(&guard, guard.replica(), &guard.ca_bundle()).unwrap();
 }

@@ -22,13 +22,10 @@ impl<'a> Rollouts<'a> {
     }
 
     fn install(&self, subresources: Value) {
-        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        let version =
-            json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": subresources});
-        let spec = json!({
-            "group": self.group, "scope": "Namespaced", "names": {"kind": "Rollout", "plural": "rollouts"}, "versions": [version],
-        });
-        self.ns.api.create(&object("CustomResourceDefinition", &format!("rollouts.{}", self.group), spec)).ok();
+        self.ns
+            .api
+            .create(&definition(&self.group, "Rollout").with("/spec/versions/0/subresources", subresources))
+            .ok();
         for path in
             [format!("/apis/{}", self.group), format!("/apis/{}/v1", self.group), self.ns.collection(&self.kind())]
         {
@@ -130,12 +127,7 @@ fn a_missing_permission_never_refuses() {
     rollouts.deploy(UNSIZED);
     ns.dry_run(&hpa_of(&rollouts.kind())).refused(MISSING);
 
-    let path = format!("{}/{}", collection("ClusterRole", None), guard.name);
-    let mut role = ns.api.get(&path).ok().body;
-    role["rules"].as_array_mut().unwrap().retain(|rule| rule["resources"] != json!(["*/scale"]));
-    ns.api.put(&path, &role).ok();
-    let own_api = guard.own_api();
-    eventually("the permission to go", || own_api.get(&ns.path(&rollouts.kind(), "web/scale")).status == 403);
+    guard.revoke(|rule| rule["resources"] == json!(["*/scale"]), &ns.path(&rollouts.kind(), "web/scale"));
     ns.create(&hpa_of(&rollouts.kind())).quiet();
 }
 

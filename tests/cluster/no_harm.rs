@@ -82,8 +82,7 @@ fn a_deployment_that_has_stood_for_a_while_is_never_taken_for_a_new_one() {
 
 #[test]
 fn a_workload_with_an_old_overlap_comes_back_from_zero() {
-    let canary = stray("Deployment").with("/spec/template/spec/containers", [container("app", SIZED)]);
-    let objects = [web("Deployment", SIZED), canary, hpa("stray", "Deployment", "stray"), hpa_of("Deployment")];
+    let objects = [web("Deployment", SIZED), canary(), hpa("stray", "Deployment", "stray"), hpa_of("Deployment")];
     let ns = Scene::found_by(Scaleguard::shared(), &objects);
     ns.wait_for_hpa("stray", "AmbiguousSelector");
     ns.kubectl("scale deploy/web --replicas=0").ok();

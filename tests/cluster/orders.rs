@@ -37,16 +37,14 @@ fn a_stray_of_every_kind_that_makes_pods() {
 
 #[test]
 fn two_hpas_whose_targets_share_pods() {
-    let canary = stray("Deployment").with("/spec/template/spec/containers", [container("app", SIZED)]);
-    let objects = vec![web("Deployment", SIZED), hpa_of("Deployment"), canary, hpa("stray", "Deployment", "stray")];
+    let objects = vec![web("Deployment", SIZED), hpa_of("Deployment"), canary(), hpa("stray", "Deployment", "stray")];
     assert_last_is_refused(objects, OVERLAP);
 }
 
 #[test]
 fn an_hpa_whose_target_is_idle_overlaps_once_that_has_replicas() {
     let ns = Scene::new();
-    let green = stray("Deployment").with("/spec/template/spec/containers", [container("app", SIZED)]);
-    for object in [web("Deployment", SIZED).with("/spec/replicas", 0), hpa_of("Deployment"), green] {
+    for object in [web("Deployment", SIZED).with("/spec/replicas", 0), hpa_of("Deployment"), canary()] {
         ns.create(&object).ok();
     }
     ns.create(&hpa("green", "Deployment", "stray")).warned(OVERLAP);
@@ -59,7 +57,7 @@ fn an_hpa_that_has_run_keeps_its_claim_at_zero_replicas() {
     let ns = Scene::new();
     ns.autoscale(&web("Deployment", SIZED));
     ns.kubectl("scale deploy/web --replicas=0").ok();
-    ns.create(&stray("Deployment").with("/spec/template/spec/containers", [container("app", SIZED)])).ok();
+    ns.create(&canary()).ok();
     ns.create(&hpa("green", "Deployment", "stray")).refused(OVERLAP);
 }
 

@@ -148,6 +148,11 @@ pub fn stray(kind: &str) -> Value {
     }
 }
 
+/// A Deployment named `stray` that has its requests, and whose pods `web` selects too.
+pub fn canary() -> Value {
+    stray("Deployment").with("/spec/template/spec/containers", [container("app", SIZED)])
+}
+
 pub fn limit_range() -> Value {
     object("LimitRange", "defaults", json!({"limits": [{"type": "Container", "defaultRequest": {"cpu": "500m"}}]}))
 }

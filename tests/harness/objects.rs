@@ -45,6 +45,17 @@ pub fn utilization(resource: &str, percent: u32) -> Value {
     json!({"type": "Resource", "resource": {"name": resource, "target": target}})
 }
 
+/// Defines a namespaced kind in version `v1`, with any fields.
+pub fn definition(group: &str, kind: &str) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let spec = json!({
+        "group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+    });
+    object("CustomResourceDefinition", &format!("{plural}.{group}"), spec)
+}
+
 pub fn object(kind: &str, name: &str, spec: Value) -> Value {
     let (api_version, kind) = split(kind);
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec})

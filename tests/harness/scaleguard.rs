@@ -229,6 +229,16 @@ impl Scaleguard {
         self.home.api.with_token(&self.home.cluster.service_account_token(&self.name, &self.name))
     }
 
+    /// Takes the `unwanted` rules out of its ClusterRole, and waits until it may no longer get `path`.
+    pub fn revoke(&self, unwanted: impl Fn(&Value) -> bool, path: &str) {
+        let role_path = format!("{}/{}", collection("ClusterRole", None), self.name);
+        let mut role = self.home.api.get(&role_path).ok().body;
+        role["rules"].as_array_mut().unwrap().retain(|rule| !unwanted(rule));
+        self.home.api.put(&role_path, &role).ok();
+        let own_api = self.own_api();
+        eventually("the permission to go", || own_api.get(path).status == 403);
+    }
+
     /// The paths of its two webhook configurations.
     pub fn webhook_configurations(&self) -> [String; 2] {
         WEBHOOK_KINDS.map(|kind| format!("{}/{}", collection(kind, None), self.name))

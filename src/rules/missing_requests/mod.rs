@@ -141,8 +141,7 @@ fn is_outdated(scaler: &Autoscaler, pod: &Source, metric: &ResourceMetric) -> bo
     let created = |source: &Source| source.object.pod().map(|pod| pod.created.clone());
     let newest_is_sound = || {
         let newest = scaler.target_pods().and_then(created);
-        let own = scaler.counted.iter().filter(|source| source.of_target);
-        own.filter(|source| created(source) == newest).any(|source| gap::request(&source.spec, metric).is_ok())
+        scaler.own().filter(|source| created(source) == newest).any(|source| gap::request(&source.spec, metric).is_ok())
     };
     remade || (pod.of_target && newest_is_sound())
 }

@@ -23,8 +23,10 @@ impl Inquiry<'_> {
     /// whether this put the deleted one in place.
     pub(super) fn recall_predecessor(&mut self) -> bool {
         let key = self.object.key();
-        let is_new = self.before.get(&key).flatten().is_none();
-        let old = self.webhook.cache.read().predecessor(self.live.namespace, &key).filter(|_| is_new).cloned();
+        if self.before.get(&key).flatten().is_some() {
+            return false;
+        }
+        let old = self.webhook.cache.read().predecessor(self.live.namespace, &key).cloned();
         let Some(old) = old else { return false };
         // Nothing shows any more what injectors made of it, but a failing HPA bears out the new one's probe.
         let observed = self.look(|view| {

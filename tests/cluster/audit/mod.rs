@@ -11,8 +11,7 @@ use serde_json::{Value, json};
 
 use crate::harness::objects::{Json, container, deployment, hpa, object, pod};
 use crate::harness::{Cluster, Namespace, Output, Reply, eventually};
-
-const HPA: &str = "HorizontalPodAutoscaler";
+use crate::scene::HPA;
 
 fn audit_as(cluster: &Cluster, kubeconfig: &Path, args: &str) -> Output {
     let mut command = cluster.sandbox().scaleguard();
