@@ -53,7 +53,7 @@ impl AdmittedWrite {
     }
 
     /// Returns when the entry is removed: the watch delivered it, a retry replaced it, or it expired.
-    pub async fn delivered(&self) {
+    pub async fn removed(&self) {
         self.removed
             .clone()
             .changed()

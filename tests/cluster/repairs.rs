@@ -161,6 +161,21 @@ fn only_the_requests_that_a_metric_needs_are_filled() {
 }
 
 #[test]
+fn requests_are_filled_where_a_quota_denies_pods_without_them() {
+    let ns = Scene::under(&REPAIRING);
+    let hard = json!({"hard": {"requests.cpu": "10"}});
+    ns.create(&object("ResourceQuota", "compute", hard)).ok();
+    eventually("the quota to deny such a pod", || {
+        ns.as_user("other")
+            .dry_run(&stray("Pod"))
+            .such_that(|reply| reply.message().contains("must specify"))
+    });
+    ns.create(&hpa_of("Deployment")).ok();
+    ns.create(&web("Deployment", UNSIZED)).warned(MISSING);
+    ns.wait_for_hpa("web", "ValidMetricFound");
+}
+
+#[test]
 fn what_the_repair_does_not_cover_is_still_refused() {
     let ns = Scene::under(&REPAIRING);
     ns.autoscale(&web("Deployment", SIZED));

@@ -4,10 +4,13 @@ use serde::{Deserialize, de::IgnoredAny};
 
 use crate::model::{List, Meta, RawObject, Selector, Text};
 
+/// scaleguard's own webhook for pods. It changes only the containers that another one has injected.
+const OWN_WEBHOOK: &str = "repair-pods.scaleguard.svc";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct MutatingWebhookConfiguration {
     pub meta: Meta,
-    /// One for each of its webhooks that is called for new pods.
+    /// One for each of its webhooks that is called for new pods, except scaleguard's own.
     pub pod_scopes: List<AdmissionScope>,
 }
 
@@ -22,6 +25,8 @@ pub struct MutatingAdmissionPolicy {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct AdmissionScope {
+    /// Empty for a policy.
+    name: Text,
     pub namespace_selector: Selector,
     pub object_selector: Selector,
     #[serde(alias = "resourceRules")]
@@ -54,7 +59,9 @@ impl From<RawObject<IgnoredAny>> for MutatingWebhookConfiguration {
         let webhooks = configuration.webhooks.into_iter();
         Self {
             meta: configuration.metadata.to_meta(),
-            pod_scopes: webhooks.filter(AdmissionScope::covers_new_pods).collect(),
+            pod_scopes: webhooks
+                .filter(|webhook| webhook.covers_new_pods() && webhook.name != OWN_WEBHOOK)
+                .collect(),
         }
     }
 }

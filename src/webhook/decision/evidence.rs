@@ -27,7 +27,10 @@ pub enum Read {
     /// Wait until an earlier write is stored or has failed.
     Outcome(AdmittedWrite),
     /// Wait a moment for a write that the client may have sent together with this one.
-    SimultaneousWrites,
+    SimultaneousWrites {
+        /// Whether the cache will show such a write. If not, everything is read again afterwards.
+        is_cache_current: bool,
+    },
 }
 
 /// The pod template that a probe is made from.
@@ -49,11 +52,13 @@ pub enum ReadResult {
     Revisions(Key, Result<Vec<Revision>, Failure>),
     Probe(ProbedTemplate, Result<PodSpec, Failure>),
     GroupsServing(Result<Vec<String>, Failure>),
-    /// The watch has delivered the write, so the cache has its result.
-    Delivered,
+    /// The write is no longer in flight: the cache has it, it has expired, or a retry has replaced it.
+    NoLongerInFlight,
     /// What the API server holds after the wait for a write that the watch has not delivered.
     Outcome(AdmittedWrite, Result<Option<Stored>, Failure>),
-    Waited,
+    Waited {
+        is_cache_current: bool,
+    },
 }
 
 #[derive(Default)]
@@ -134,9 +139,17 @@ impl Evidence {
             ReadResult::GroupsServing(groups) => {
                 self.groups_serving_target = Some(self.or_empty(groups))
             }
-            ReadResult::Delivered => {}
+            ReadResult::NoLongerInFlight => {}
             ReadResult::Outcome(write, stored) => self.record_outcome(write, stored),
-            ReadResult::Waited => self.has_waited_for_simultaneous_writes = true,
+            ReadResult::Waited { is_cache_current } => {
+                if !is_cache_current {
+                    *self = Self {
+                        cursor: self.cursor,
+                        ..Self::default()
+                    };
+                }
+                self.has_waited_for_simultaneous_writes = true;
+            }
         }
     }
 

@@ -24,12 +24,14 @@ pub struct Facts<'a> {
     pub now: Timestamp,
 }
 
-/// Whether a view has the objects that may or may not come to exist: those of a write that is
-/// not stored in time, and those that may belong to an earlier dry run.
+/// Which of the objects that may or may not come to exist a view has.
 #[derive(Clone, Copy, PartialEq)]
 pub enum UncertainObjects {
-    LeftOut,
-    Included,
+    None,
+    /// Those that may belong to this dry run or to the one before it.
+    OfEarlierDryRun,
+    /// Those, and the objects of admitted writes that were not stored in time.
+    All,
 }
 
 impl<'a> Facts<'a> {
@@ -46,23 +48,18 @@ impl<'a> Facts<'a> {
         view = view
             .with(&evidence.objects)
             .with_measurements(&evidence.measurements);
-        if uncertain == UncertainObjects::Included {
+        if uncertain == UncertainObjects::All {
             view = view.with(&evidence.unfinished);
-            if let Some(bundle) = self.bundle {
-                view = view.with(&bundle.previous);
-            }
+        }
+        if uncertain != UncertainObjects::None
+            && let Some(bundle) = self.bundle
+        {
+            view = view.with(&bundle.previous);
         }
         match self.bundle {
             Some(bundle) => view.with(&bundle.current),
             None => view,
         }
-    }
-
-    pub fn has_uncertain_objects(&self) -> bool {
-        !self.evidence.unfinished.is_empty()
-            || self
-                .bundle
-                .is_some_and(|bundle| !bundle.previous.is_empty())
     }
 
     /// Whether the cache can be trusted to have every write that was admitted before this one.

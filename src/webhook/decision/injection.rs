@@ -14,8 +14,8 @@ use crate::{
 /// `Err` is no failure. It is the read that the result still needs, so that `?` passes it up.
 type OrNextRead<T> = Result<T, Box<Read>>;
 
-/// Whether an admission webhook or policy may change the pods of this workload. Under
-/// `missing-requests: repair`, scaleguard's own webhook for pods counts as one.
+/// Whether another admission webhook or a policy may change the pods of this workload. That is
+/// assumed while the namespace or the list of webhooks is unknown.
 pub fn may_be_mutated(view: &View, workload: &Workload) -> bool {
     let namespace = view.get(&Key::new(Kind::Namespace, view.namespace)).found();
     let Some(namespace) = namespace.and_then(Object::namespace) else {
@@ -81,7 +81,7 @@ pub fn observe(
 /// Under `missing-requests: repair`, scaleguard itself gives injected containers their requests
 /// when the pod is created.
 fn with_repaired_sidecars(facts: &Facts, mut observed: Observed) -> Observed {
-    let view = facts.view(UncertainObjects::LeftOut);
+    let view = facts.view(UncertainObjects::None);
     let policy = Policy::new(facts.config, &view, facts.now);
     if policy.action(&missing_requests::RULE) == Action::Repair {
         for container in &mut observed.spec.containers {

@@ -14,13 +14,28 @@ use crate::{
     rules::{View, missing_requests},
 };
 
+const EARLIER_DRY_RUN: &str = "objects of an earlier dry run by the same client";
+const UNFINISHED_WRITE: &str = "another write, which is not stored yet";
+
+/// `compare` gives the verdicts from what is certain. The steps after it can add a warning or turn
+/// a refusal into a warning. None of them adds a refusal.
 pub fn judge(facts: &Facts) -> Judgement {
-    let mut judgement = compare(facts, UncertainObjects::LeftOut);
-    if facts.has_uncertain_objects() {
-        weigh_uncertain_objects(facts, &mut judgement);
+    let mut judgement = compare(facts, UncertainObjects::None);
+    if facts
+        .bundle
+        .is_some_and(|bundle| !bundle.previous.is_empty())
+    {
+        let with_them = compare(facts, UncertainObjects::OfEarlierDryRun);
+        admit_what_earlier_dry_run_fixes(&mut judgement, &with_them);
+        warn_of_further_faults(&mut judgement, with_them, EARLIER_DRY_RUN);
     }
-    weigh_renamed_hpa(facts, &mut judgement);
-    weigh_failures(facts, &mut judgement);
+    // A write that is not stored in time has most likely failed, so it prevents no refusal.
+    if !facts.evidence.unfinished.is_empty() {
+        let with_them = compare(facts, UncertainObjects::All);
+        warn_of_further_faults(&mut judgement, with_them, UNFINISHED_WRITE);
+    }
+    admit_renamed_hpa(facts, &mut judgement);
+    admit_after_failed_reads(facts, &mut judgement);
     if facts.evidence.pods_are_forbidden {
         judgement
             .not_judged
@@ -34,24 +49,18 @@ pub fn judge(facts: &Facts) -> Judgement {
     judgement
 }
 
-/// An object of an earlier dry run can turn a refusal into a warning, and an unfinished write
-/// cannot. Both can add a warning. Neither causes a refusal.
-fn weigh_uncertain_objects(facts: &Facts, judgement: &mut Judgement) {
-    let with_them = compare(facts, UncertainObjects::Included);
-    let cause = if facts.evidence.unfinished.is_empty() {
-        "objects of an earlier dry run by the same client"
-    } else {
-        "another write, which is not stored yet"
-    };
-    // A write that is not stored in time has most likely failed, so it excuses nothing.
-    if facts.evidence.unfinished.is_empty() {
-        for judged in &mut judgement.findings {
-            if judged.verdict.refuses_when_enforcing() && !with_them.refuses(&judged.finding) {
-                judged.verdict = Verdict::Warn;
-                judged.finding.problem += &format!(" (unless {cause} are applied too)");
-            }
+/// `with_them` is the judgement if the objects of the earlier dry run are applied too.
+fn admit_what_earlier_dry_run_fixes(judgement: &mut Judgement, with_them: &Judgement) {
+    for judged in &mut judgement.findings {
+        if judged.verdict.refuses_when_enforcing() && !with_them.refuses(&judged.finding) {
+            judged.verdict = Verdict::Warn;
+            judged.finding.problem += &format!(" (unless {EARLIER_DRY_RUN} are applied too)");
         }
     }
+}
+
+/// Warns of the faults that only `with_them` refuses. `cause` names the objects that it assumes.
+fn warn_of_further_faults(judgement: &mut Judgement, with_them: Judgement, cause: &str) {
     for mut judged in with_them.findings {
         let is_reported = judgement
             .findings
@@ -70,7 +79,7 @@ fn weigh_uncertain_objects(facts: &Facts, judgement: &mut Judgement) {
 
 /// `kubectl apply` sends nothing for an unchanged workload. So when a bundle is run again with its
 /// HPA renamed, no repeated object shows that the first HPA belongs to the run before.
-fn weigh_renamed_hpa(facts: &Facts, judgement: &mut Judgement) {
+fn admit_renamed_hpa(facts: &Facts, judgement: &mut Judgement) {
     let Some(hpa) = facts.write.object.hpa() else {
         return;
     };
@@ -78,7 +87,7 @@ fn weigh_renamed_hpa(facts: &Facts, judgement: &mut Judgement) {
     if facts.bundle.is_none() || facts.is_submitted(&hpa.target) || !stored(&hpa.target) {
         return;
     }
-    let view = facts.view(UncertainObjects::LeftOut);
+    let view = facts.view(UncertainObjects::None);
     let may_be_old_name = |key: &Key| {
         let other = view.get(key).found().and_then(Object::target);
         key.kind == hpa.kind()
@@ -96,7 +105,7 @@ fn weigh_renamed_hpa(facts: &Facts, judgement: &mut Judgement) {
 }
 
 /// Nothing is refused after the evidence's `failure`. For a probe, see [`probe_failure`].
-fn weigh_failures(facts: &Facts, judgement: &mut Judgement) {
+fn admit_after_failed_reads(facts: &Facts, judgement: &mut Judgement) {
     let probe_failure = probe_failure(facts, judgement);
     for judged in &mut judgement.findings {
         let needs_probe = judged.finding.rule == &missing_requests::RULE;
@@ -117,7 +126,7 @@ fn weigh_failures(facts: &Facts, judgement: &mut Judgement) {
 /// Where no known webhook selects the pods, a failed probe is ignored and the template decides.
 /// Otherwise a full quota, or a policy that denies the probe, would switch `missing-requests` off.
 fn probe_failure(facts: &Facts, judgement: &Judgement) -> Option<Failure> {
-    let view = facts.view(UncertainObjects::LeftOut);
+    let view = facts.view(UncertainObjects::None);
     for (probe, result) in &facts.evidence.probes {
         let Err(failure) = result else { continue };
         let Some(workload) = probed_workload(facts, &view, probe) else {

@@ -71,8 +71,8 @@ fn first_reads(facts: &Facts, judgement: &Judgement, steps: &[Step]) -> Vec<Read
     let plan = Plan {
         facts,
         judgement,
-        view: facts.view(UncertainObjects::LeftOut).with(&written),
-        uncertain_view: facts.view(UncertainObjects::Included).with(&written),
+        view: facts.view(UncertainObjects::None).with(&written),
+        uncertain_view: facts.view(UncertainObjects::All).with(&written),
     };
     let mut reads = Vec::new();
     for read in steps
@@ -223,7 +223,9 @@ fn wait_for_simultaneous_writes(plan: &Plan) -> Vec<Read> {
         && written.kind != Kind::Pod
         && !facts.evidence.has_waited_for_simultaneous_writes
     {
-        vec![Read::SimultaneousWrites]
+        vec![Read::SimultaneousWrites {
+            is_cache_current: facts.is_cache_current(),
+        }]
     } else {
         Vec::new()
     }

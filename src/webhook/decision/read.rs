@@ -60,11 +60,11 @@ pub async fn perform(read: Read, live: Live<'_>, cache: &Cache, write: &Write) -
             ReadResult::GroupsServing(live.groups_serving(kind.name()).await)
         }
         Read::Outcome(earlier) => await_outcome(earlier, live).await,
-        Read::SimultaneousWrites => {
+        Read::SimultaneousWrites { is_cache_current } => {
             // The reads that confirm a refusal need the other half of the time.
             let now = Instant::now();
             sleep_until(now + SIMULTANEOUS.min((live.deadline - now) / 2)).await;
-            ReadResult::Waited
+            ReadResult::Waited { is_cache_current }
         }
     }
 }
@@ -78,8 +78,8 @@ async fn await_outcome(write: AdmittedWrite, live: Live<'_>) -> ReadResult {
         Duration::ZERO
     };
     loop {
-        if timeout(pause, write.delivered()).await.is_ok() {
-            return ReadResult::Delivered;
+        if timeout(pause, write.removed()).await.is_ok() {
+            return ReadResult::NoLongerInFlight;
         }
         let stored = live.object(&key).await;
         let is_finished = match &stored {

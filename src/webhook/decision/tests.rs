@@ -1,5 +1,7 @@
 //! Whole reviews with no cluster and no waiting: what is read, and what comes of it.
 
+use std::cell::Cell;
+
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
@@ -19,7 +21,7 @@ use crate::{
     },
     policy::{Config, Verdict, Write},
     rules::Inventory,
-    webhook::{answer::Answer, exempt_writes::ExemptWrites},
+    webhook::{answer::Answer, dry_runs::Bundle, exempt_writes::ExemptWrites},
 };
 
 /// An API server with one namespace, and a replica whose cache shows it.
@@ -30,6 +32,10 @@ struct Cluster {
     sees_every_write: bool,
     /// How long after now the review takes place.
     delay: SignedDuration,
+    /// What is deleted while the review waits for simultaneous writes. No watch delivers that.
+    deleted_in_pause: Option<Key>,
+    has_paused: Cell<bool>,
+    bundle: Option<Bundle>,
 }
 
 #[derive(Debug, Default)]
@@ -59,6 +65,9 @@ impl Cluster {
             probe: Ok(pod_spec(&faulty())),
             sees_every_write: true,
             delay: SignedDuration::ZERO,
+            deleted_in_pause: None,
+            has_paused: Cell::new(false),
+            bundle: None,
         }
     }
 
@@ -79,10 +88,14 @@ impl Cluster {
             .record_in_flight("shop", example.object(), example.object().meta().version, 0);
     }
 
+    fn all(&self) -> impl Iterator<Item = &Example> {
+        self.stored.iter().filter(|stored| {
+            !self.has_paused.get() || self.deleted_in_pause != Some(stored.object().key())
+        })
+    }
+
     fn get(&self, key: &Key) -> Option<&Example> {
-        self.stored
-            .iter()
-            .find(|stored| stored.object().key() == *key)
+        self.all().find(|stored| stored.object().key() == *key)
     }
 
     fn review(&self, new: &Example) -> Review {
@@ -95,11 +108,12 @@ impl Cluster {
                 config: &Config::default(),
                 cache: &cache,
                 evidence: &evidence,
-                bundle: None,
+                bundle: self.bundle.as_ref(),
                 exempt_writes: &ExemptWrites::default(),
                 sees_every_write: self.sees_every_write,
                 now: Timestamp::now() + self.delay,
             };
+            let is_cache_current = facts.is_cache_current();
             let judgement = judge(&facts);
             let reads = reads_before_verdict(&facts, &judgement);
             if reads.is_empty() {
@@ -115,7 +129,11 @@ impl Cluster {
             }
             for read in reads {
                 let (name, result) = self.perform(read);
-                assert!(!review.reads.contains(&name), "{name} is read twice");
+                let may_repeat = self.has_paused.get() && !is_cache_current;
+                assert!(
+                    may_repeat || !review.reads.contains(&name),
+                    "{name} is read twice"
+                );
                 review.reads.push(name);
                 evidence.record(result);
             }
@@ -135,7 +153,7 @@ impl Cluster {
                 ReadResult::Object(key.clone(), stored(&key)),
             ),
             Read::List(kind) => {
-                let objects = self.stored.iter().filter(|stored| stored.kind == kind);
+                let objects = self.all().filter(|stored| stored.kind == kind);
                 let mut list: Inventory = objects.map(Example::object).collect();
                 list.mark_complete(kind);
                 (kind.resource().into(), ReadResult::List(kind, Ok(list)))
@@ -168,7 +186,10 @@ impl Cluster {
                     ReadResult::Outcome(write, stored(&key)),
                 )
             }
-            Read::SimultaneousWrites => ("pause".into(), ReadResult::Waited),
+            Read::SimultaneousWrites { is_cache_current } => {
+                self.has_paused.set(true);
+                ("pause".into(), ReadResult::Waited { is_cache_current })
+            }
         }
     }
 }
@@ -272,6 +293,31 @@ fn a_leader_that_has_not_listed_the_hpas_yet_does_not_trust_its_cache() {
     cluster.cache.set_listed(Kind::Hpa, false);
     cluster.stored.push(hpa());
     assert_eq!(cluster.review(&faulty()).verdicts, [Verdict::Refuse]);
+}
+
+#[test]
+fn what_is_deleted_during_the_pause_causes_no_refusal_while_the_watch_is_down() {
+    let cluster = Cluster {
+        deleted_in_pause: Some(hpa().object().key()),
+        ..Cluster::with([hpa()])
+    };
+    cluster.cache.set_watching(Kind::Hpa, false);
+    assert_eq!(cluster.review(&faulty()).verdicts, []);
+}
+
+#[test]
+fn a_fix_in_an_earlier_dry_run_counts_also_beside_an_unfinished_write() {
+    let mut bundle = Bundle::default();
+    bundle.previous.insert(sound().object());
+    let cluster = Cluster {
+        bundle: Some(bundle),
+        ..Cluster::with([faulty()])
+    };
+    assert_eq!(cluster.review(&hpa()).verdicts, [Verdict::Warn]);
+    cluster.admit(&Example::with_requests(Kind::Job));
+    let review = cluster.review(&hpa());
+    assert!(review.reads.contains(&"outcome of Job web".into()));
+    assert_eq!(review.verdicts, [Verdict::Warn]);
 }
 
 #[test]
