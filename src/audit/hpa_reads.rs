@@ -90,7 +90,7 @@ impl<'a> HpaReads<'a> {
     /// An audit creates no probe, so each workload's newest pod shows what webhooks add.
     pub fn observe_templates(&mut self) {
         let observed: Vec<_> = self.with_view(|view| {
-            let scaler = Autoscaler::new(view, self.hpa);
+            let autoscaler = Autoscaler::new(view, self.hpa);
             let observe = |pods: &CountedPods| {
                 let workload = pods.object.workload()?;
                 let maker = if pods.of_target {
@@ -100,7 +100,7 @@ impl<'a> HpaReads<'a> {
                 };
                 with_observed_pod(view, workload, maker)
             };
-            scaler.counted.iter().filter_map(observe).collect()
+            autoscaler.counted.iter().filter_map(observe).collect()
         });
         for workload in observed {
             self.objects.insert(workload.into());
@@ -110,8 +110,8 @@ impl<'a> HpaReads<'a> {
     /// The target's live pods for which `is_wanted` holds.
     fn own_pods(&self, is_wanted: impl Fn(&Pod) -> bool) -> Vec<Pod> {
         self.with_view(|view| {
-            let scaler = Autoscaler::new(view, self.hpa);
-            let pods = scaler.own().filter_map(|pods| pods.object.pod());
+            let autoscaler = Autoscaler::new(view, self.hpa);
+            let pods = autoscaler.own().filter_map(|pods| pods.object.pod());
             pods.filter(|pod| pod.is_live() && is_wanted(pod))
                 .cloned()
                 .collect()

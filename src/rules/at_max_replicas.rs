@@ -36,8 +36,8 @@ const MAX_PLAUSIBLE_GROWTH: f64 = 10.0;
 /// Words in the name of a metric that more pods do lower, so that a `Value` target can be right.
 const NOT_A_BACKLOG: [&str; 5] = ["latency", "duration", "utilization", "percent", "ratio"];
 
-fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let hpa = scaler.hpa;
+fn check(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let hpa = autoscaler.hpa;
     // The condition stays after a failure, and a fixed range has a rule of its own.
     if !hpa.status.wants_more
         || hpa.status.failure.is_some()
@@ -45,7 +45,7 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
     {
         return;
     }
-    let Some(driver) = Driver::find(scaler) else {
+    let Some(driver) = Driver::find(autoscaler) else {
         let problem = format!(
             "{} is pinned at maxReplicas {} and wants more",
             hpa, hpa.max_replicas
@@ -53,7 +53,7 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
         let fix = "check that the metrics' targets are right, and if they are, allow more replicas"
             .into();
         findings.push(
-            scaler
+            autoscaler
                 .finding(&RULE, problem, fix)
                 .manual("the HPA's status has no current values"),
         );
@@ -79,7 +79,7 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
 /// The metric that is highest compared with its target. One that would rise to any maximum comes
 /// first, because a higher maximum cannot help until it is fixed.
 struct Driver<'a> {
-    scaler: &'a Autoscaler<'a>,
+    autoscaler: &'a Autoscaler<'a>,
     at: usize,
     metric: &'a Metric,
     current: MetricValue,
@@ -88,11 +88,11 @@ struct Driver<'a> {
 }
 
 impl<'a> Driver<'a> {
-    fn find(scaler: &'a Autoscaler<'a>) -> Option<Self> {
+    fn find(autoscaler: &'a Autoscaler<'a>) -> Option<Self> {
         let read = |(at, metric): (usize, &'a Metric)| {
-            let (current, target) = (scaler.hpa.status.current_value(at)?, metric.target()?);
+            let (current, target) = (autoscaler.hpa.status.current_value(at)?, metric.target()?);
             Some(Self {
-                scaler,
+                autoscaler,
                 at,
                 metric,
                 current,
@@ -100,9 +100,9 @@ impl<'a> Driver<'a> {
                 ratio: current.ratio_to(target)?,
             })
         };
-        let metrics = scaler.hpa.metrics.iter().enumerate().filter_map(read);
+        let metrics = autoscaler.hpa.metrics.iter().enumerate().filter_map(read);
         let keeps_rising =
-            |driver: &Self| forecast::keeps_rising(scaler, driver.metric, driver.ratio);
+            |driver: &Self| forecast::keeps_rising(autoscaler, driver.metric, driver.ratio);
         metrics.max_by(|a, b| {
             keeps_rising(a)
                 .cmp(&keeps_rising(b))
@@ -115,7 +115,7 @@ impl<'a> Driver<'a> {
             return Some(self.separate_from(other));
         }
         // The stabilization window still holds an earlier peak, and the count will fall by itself.
-        if !forecast::is_above_target(self.scaler, self.ratio) {
+        if !forecast::is_above_target(self.autoscaler, self.ratio) {
             return None;
         }
         if self.awaits_new_request() {
@@ -137,7 +137,7 @@ impl<'a> Driver<'a> {
     }
 
     fn finding(&self, cause: &str, fix: String) -> Finding {
-        let hpa = self.scaler.hpa;
+        let hpa = self.autoscaler.hpa;
         let mut problem = format!(
             "{} is pinned at maxReplicas {} with {} at {} against a target of {}",
             hpa,
@@ -149,7 +149,7 @@ impl<'a> Driver<'a> {
         if !cause.is_empty() {
             problem += &format!(": {cause}");
         }
-        self.scaler.finding(&RULE, problem, fix)
+        self.autoscaler.finding(&RULE, problem, fix)
     }
 
     /// The controller reports memory in thousandths of a byte.
@@ -163,22 +163,22 @@ impl<'a> Driver<'a> {
     }
 
     fn needed_replicas(&self) -> i32 {
-        let replicas = self.scaler.hpa.status.replicas;
+        let replicas = self.autoscaler.hpa.status.replicas;
         let needed = (self.ratio * f64::from(replicas)).ceil() as i32;
-        needed.max(self.scaler.hpa.max_replicas.saturating_add(1))
+        needed.max(self.autoscaler.hpa.max_replicas.saturating_add(1))
     }
 
     /// Another workload under the selector, if the target's own pods are not above the target.
     fn other_pods_to_blame(&self) -> Option<&'a CountedPods<'a>> {
         let is_running = |pods: &&CountedPods| pods.object.pod().is_some_and(Pod::is_live);
         let other = self
-            .scaler
+            .autoscaler
             .counted
             .iter()
             .filter(is_running)
             .find(|pods| !pods.of_target)?;
         let ratio = self.ratio_of_own_pods().unwrap_or(self.ratio);
-        if self.metric.is_per_pod() && !forecast::is_above_target(self.scaler, ratio) {
+        if self.metric.is_per_pod() && !forecast::is_above_target(self.autoscaler, ratio) {
             Some(other)
         } else {
             None
@@ -187,8 +187,8 @@ impl<'a> Driver<'a> {
 
     /// The usage of the target's pods against the metric's target, given the template's request.
     fn ratio_of_own_pods(&self) -> Option<f64> {
-        let (metric, pods) = (self.metric.resource()?, self.scaler.target_pods()?);
-        let samples = self.scaler.samples_of(pods);
+        let (metric, pods) = (self.metric.resource()?, self.autoscaler.target_pods()?);
+        let samples = self.autoscaler.samples_of(pods);
         let total: Quantity = samples
             .iter()
             .filter_map(|sample| sample.usage(metric))
@@ -207,7 +207,7 @@ impl<'a> Driver<'a> {
     }
 
     fn separate_from(&self, other: &CountedPods) -> Finding {
-        let (target, other) = (&self.scaler.hpa.target, other.workload_or_pod());
+        let (target, other) = (&self.autoscaler.hpa.target, other.workload_or_pod());
         let cause = format!(
             "its own pods are not above the target, but it also counts the pods of {other}"
         );
@@ -219,7 +219,7 @@ impl<'a> Driver<'a> {
     }
 
     fn use_average_value(&self, total: Quantity) -> Finding {
-        let replicas = self.scaler.hpa.max_replicas;
+        let replicas = self.autoscaler.hpa.max_replicas;
         let cause = "the target type is Value, so the count is multiplied at every sync until the metric falls";
         let name = self.metric.to_string().to_lowercase();
         if NOT_A_BACKLOG.iter().any(|word| {
@@ -237,11 +237,11 @@ impl<'a> Driver<'a> {
         );
         let target = json!({"type": "AverageValue", "averageValue": average.to_string()});
         self.finding(cause, fix)
-            .command(self.scaler.patch_metric(self.at, "target", target))
+            .command(self.autoscaler.patch_metric(self.at, "target", target))
     }
 
     fn memory_cause(&self) -> &'static str {
-        match sizing::has_idle_cpu(self.scaler) {
+        match sizing::has_idle_cpu(self.autoscaler) {
             Some(true) => {
                 "the pods are idle, and more pods do not lower the memory that an idle pod holds"
             }
@@ -256,24 +256,24 @@ impl<'a> Driver<'a> {
         );
         let target = json!({"type": "AverageValue", "averageValue": average.to_string()});
         self.finding(self.memory_cause(), fix)
-            .command(self.scaler.patch_metric(self.at, "target", target))
+            .command(self.autoscaler.patch_metric(self.at, "target", target))
     }
 
     /// Whether the template already has a request that meets the target, and the pods do not yet.
     fn awaits_new_request(&self) -> bool {
         let is_outdated = |metric: &ResourceMetric| {
-            metric.needs_requests() && sizing::has_outdated_pods(self.scaler, metric)
+            metric.needs_requests() && sizing::has_outdated_pods(self.autoscaler, metric)
         };
-        let is_too_high = |ratio| forecast::is_above_target(self.scaler, ratio);
+        let is_too_high = |ratio| forecast::is_above_target(self.autoscaler, ratio);
         self.metric.resource().is_some_and(is_outdated)
             && !self.ratio_of_own_pods().is_some_and(is_too_high)
     }
 
     fn finish_rollout(&self) -> Finding {
-        let (scaler, target) = (self.scaler, &self.scaler.hpa.target);
-        let rollout = scaler
+        let (autoscaler, target) = (self.autoscaler, &self.autoscaler.hpa.target);
+        let rollout = autoscaler
             .target_pods()
-            .and_then(|pods| Rollout::of(scaler, pods));
+            .and_then(|pods| Rollout::of(autoscaler, pods));
         let fix = rollout.and_then(|rollout| rollout.last_step());
         let fix = fix.unwrap_or(format!("let the rollout of {target} finish"));
         self.finding("some pods do not have their template's request yet", fix)
@@ -283,16 +283,16 @@ impl<'a> Driver<'a> {
 
     /// `None` if the pods meet the target by now, and the HPA's status has yet to show it.
     fn raise_requests(&self, metric: &ResourceMetric, cause: &str) -> Option<Finding> {
-        let (scaler, resource) = (self.scaler, &metric.resource);
-        let (target, replicas) = (&scaler.hpa.target, scaler.hpa.max_replicas);
+        let (autoscaler, resource) = (self.autoscaler, &metric.resource);
+        let (target, replicas) = (&autoscaler.hpa.target, autoscaler.hpa.max_replicas);
         // The status may have been measured on pods of an older template.
         let ratio = self.ratio_of_own_pods().unwrap_or(self.ratio);
-        if !forecast::is_above_target(scaler, ratio) {
+        if !forecast::is_above_target(autoscaler, ratio) {
             return None;
         }
         let fix = format!("raise the {resource} request of {target}");
         let finding = self.finding(cause, fix).on(target.clone());
-        let pods = scaler
+        let pods = autoscaler
             .target_pods()
             .filter(|pods| !pods.spec.has_pod_level_resources());
         let Some(pods) = pods else {
@@ -314,15 +314,15 @@ impl<'a> Driver<'a> {
         let template = json!({"spec": sizing::requests_patch(&requests, resource)});
         let next = sizing::with_requests(&pods.spec, &requests, resource);
         Some(sizing::with_template_edit(
-            scaler, finding, pods, template, &next,
+            autoscaler, finding, pods, template, &next,
         ))
     }
 
     fn raise_maximum(&self, pods_are_waiting: bool) -> Finding {
-        let (scaler, needed) = (self.scaler, self.needed_replicas());
-        let max = scaler.hpa.max_replicas;
+        let (autoscaler, needed) = (self.autoscaler, self.needed_replicas());
+        let max = autoscaler.hpa.max_replicas;
         let raise = format!("raise maxReplicas to {needed}");
-        if let Some(shortage) = quota_below_max::shortage(scaler, (needed - max).into()) {
+        if let Some(shortage) = quota_below_max::shortage(autoscaler, (needed - max).into()) {
             return self
                 .finding(
                     "a quota would refuse more pods",
@@ -343,7 +343,7 @@ impl<'a> Driver<'a> {
             .note(format!(
                 "at today's load the HPA then scales up from {max} to about {needed} replicas"
             ))
-            .edit(scaler.edit_spec(&scaler.hpa.key(), json!({"maxReplicas": needed})));
+            .edit(autoscaler.edit_spec(&autoscaler.hpa.key(), json!({"maxReplicas": needed})));
         if let MetricValue::Utilization(percent) = self.current
             && percent > HIGH_UTILIZATION
         {

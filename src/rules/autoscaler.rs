@@ -39,7 +39,7 @@ pub struct CountedPods<'a> {
 
 impl<'a> Autoscaler<'a> {
     pub fn new(view: &'a View<'a>, hpa: &'a Hpa) -> Self {
-        let mut scaler = Self {
+        let mut autoscaler = Self {
             view,
             hpa,
             target: view.get(&hpa.target),
@@ -47,15 +47,16 @@ impl<'a> Autoscaler<'a> {
             skips_other_workloads: false,
             target_pods: None,
         };
-        let (Some(target), Some(selector)) = (scaler.target.found(), scaler.selector()) else {
-            return scaler;
+        let (Some(target), Some(selector)) = (autoscaler.target.found(), autoscaler.selector())
+        else {
+            return autoscaler;
         };
-        scaler.skips_other_workloads = scaler.has_too_many_overlaps(target, selector);
-        let mut selected: Vec<_> = if scaler.skips_other_workloads {
+        autoscaler.skips_other_workloads = autoscaler.has_too_many_overlaps(target, selector);
+        let mut selected: Vec<_> = if autoscaler.skips_other_workloads {
             view.pods_of(hpa.target.clone()).collect()
         } else {
             view.selected_by(selector)
-                .filter(|object| scaler.adds_pods(object))
+                .filter(|object| autoscaler.adds_pods(object))
                 .collect()
         };
         // A rule reports the first of a workload's pods, so those that are terminating come last.
@@ -67,17 +68,17 @@ impl<'a> Autoscaler<'a> {
         }
         let template = view
             .template_of(target)
-            .and_then(|object| scaler.counted_pods(object));
+            .and_then(|object| autoscaler.counted_pods(object));
         let template = template.map(|template| CountedPods {
             of_target: true,
             ..template
         });
         let others = selected
             .into_iter()
-            .filter_map(|object| scaler.counted_pods(object));
-        scaler.counted = template.into_iter().chain(others).collect();
-        scaler.target_pods = scaler.find_target_pods();
-        scaler
+            .filter_map(|object| autoscaler.counted_pods(object));
+        autoscaler.counted = template.into_iter().chain(others).collect();
+        autoscaler.target_pods = autoscaler.find_target_pods();
+        autoscaler
     }
 
     fn has_too_many_overlaps(&self, target: &Object, selector: &Selector) -> bool {

@@ -16,31 +16,34 @@ To keep the pods, set `maxReplicas` to the running count, and lower it when the 
     checks: &[Check::Hpa(&[Origin::Write], check), Check::Hpa(&[Origin::Write], check_pause)],
 };
 
-fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let hpa = scaler.hpa;
-    let Some(running) = running_above_maximum(scaler) else {
+fn check(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let hpa = autoscaler.hpa;
+    let Some(running) = running_above_maximum(autoscaler) else {
         return;
     };
-    if !hpa.reference.resolves() || hpa.meta.deleting || !scaler.view.has_hpa(hpa) {
+    if !hpa.reference.resolves() || hpa.meta.deleting || !autoscaler.view.has_hpa(hpa) {
         return;
     }
     let (target, max) = (&hpa.target, hpa.max_replicas);
     let problem =
         format!("{hpa} will cut {target} from {running} running replicas to {max} at once");
     let fix = format!("set maxReplicas to at least {running}, unless you want fewer pods");
-    let finding = scaler
+    let finding = autoscaler
         .finding(&RULE, problem, fix)
         .at(Place::Field(&["spec", "maxReplicas"]));
     findings.push(finding.detail(Detail::Replicas(max)));
 }
 
 /// A pause at 0 is left to `scaled-to-zero`.
-fn check_pause(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let hpa = scaler.hpa;
+fn check_pause(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let hpa = autoscaler.hpa;
     let Some(Pause::At(count @ 1..)) = hpa.scaled_object.as_ref().and_then(|it| it.pause) else {
         return;
     };
-    let Some(running) = scaler.running_replicas().filter(|running| *running > count) else {
+    let Some(running) = autoscaler
+        .running_replicas()
+        .filter(|running| *running > count)
+    else {
         return;
     };
     let problem = format!(
@@ -52,15 +55,15 @@ fn check_pause(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
         ScaledObject::PAUSED_REPLICAS
     );
     findings.push(
-        scaler
+        autoscaler
             .finding(&RULE, problem, fix)
             .detail(Detail::Replicas(count)),
     );
 }
 
 /// The number of running replicas, if `maxReplicas` is below it.
-pub fn running_above_maximum(scaler: &Autoscaler) -> Option<i32> {
-    scaler
+pub fn running_above_maximum(autoscaler: &Autoscaler) -> Option<i32> {
+    autoscaler
         .running_replicas()
-        .filter(|running| *running > scaler.hpa.max_replicas)
+        .filter(|running| *running > autoscaler.hpa.max_replicas)
 }

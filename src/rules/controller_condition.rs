@@ -23,13 +23,13 @@ status lists as failing.",
 };
 
 /// This runs after every rule that could explain a condition.
-fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let hpa = scaler.hpa;
+fn check(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let hpa = autoscaler.hpa;
     // KEDA and Flagger take the target to zero on purpose.
-    let is_canary = scaler.view.is_canary(&hpa.target);
+    let is_canary = autoscaler.view.is_canary(&hpa.target);
     let is_idle = hpa.status.is_disabled() && (hpa.is_made_by_keda() || is_canary);
     if !(is_canary && hpa.is_paused()) {
-        findings.extend(keda_condition(scaler, findings));
+        findings.extend(keda_condition(autoscaler, findings));
     }
     if let Some(failure) = hpa.status.failure.as_deref()
         && !is_idle
@@ -37,17 +37,17 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
             .iter()
             .any(|finding| explains(hpa, &failure.reason, finding))
     {
-        findings.push(unexplained_failure(scaler, failure));
+        findings.push(unexplained_failure(autoscaler, failure));
     }
     let failed: Vec<_> = failed_metrics(hpa).collect();
     if !failed.is_empty() && failed.len() < hpa.metrics.len() {
-        findings.push(partial_failure(scaler, &failed));
+        findings.push(partial_failure(autoscaler, &failed));
     }
 }
 
 /// What KEDA reports in the status of a ScaledObject.
-fn keda_condition(scaler: &Autoscaler, others: &[Finding]) -> Option<Finding> {
-    let hpa = scaler.hpa;
+fn keda_condition(autoscaler: &Autoscaler, others: &[Finding]) -> Option<Finding> {
+    let hpa = autoscaler.hpa;
     let scaled = hpa.scaled_object.as_deref()?;
     let mut reports = Vec::from_iter(
         scaled
@@ -89,10 +89,10 @@ fn keda_condition(scaler: &Autoscaler, others: &[Finding]) -> Option<Finding> {
             unknown,
         )
     };
-    let finding = scaler
+    let finding = autoscaler
         .finding(&RULE, problem, fix)
         .detail(Detail::Condition(reason.into()));
-    let describe = scaler.kubectl(format_args!("describe {}", hpa.key().for_kubectl()));
+    let describe = autoscaler.kubectl(format_args!("describe {}", hpa.key().for_kubectl()));
     Some(finding.inspect(describe).manual(manual))
 }
 
@@ -102,13 +102,13 @@ fn failed_metrics(hpa: &Hpa) -> impl Iterator<Item = &Metric> {
         .filter_map(|at| hpa.metrics.get(at))
 }
 
-fn unexplained_failure(scaler: &Autoscaler, failure: &Condition) -> Finding {
-    let hpa = scaler.hpa;
+fn unexplained_failure(autoscaler: &Autoscaler, failure: &Condition) -> Finding {
+    let hpa = autoscaler.hpa;
     let problem = format!(
         "the controller says of {}: {}: {}",
         hpa, failure.reason, failure.message
     );
-    let describe = scaler.kubectl(format_args!("describe {}", hpa.key().for_kubectl()));
+    let describe = autoscaler.kubectl(format_args!("describe {}", hpa.key().for_kubectl()));
     let metric = hpa
         .metrics
         .iter()
@@ -123,8 +123,8 @@ fn unexplained_failure(scaler: &Autoscaler, failure: &Condition) -> Finding {
     } else if says("missing request") {
         "add the request that the message names to every pod under the target's selector"
     } else if let Some(metric) = metric {
-        let (fix, inspect) = how_to_repair(scaler, metric);
-        return condition_finding(scaler, failure, problem, fix)
+        let (fix, inspect) = how_to_repair(autoscaler, metric);
+        return condition_finding(autoscaler, failure, problem, fix)
             .inspect(inspect.unwrap_or(describe));
     } else if hpa.status.is_disabled() {
         "scale the target above 0"
@@ -133,23 +133,23 @@ fn unexplained_failure(scaler: &Autoscaler, failure: &Condition) -> Finding {
     } else {
         "check that the target exists and that its scale subresource can be read and written"
     };
-    condition_finding(scaler, failure, problem, fix).inspect(describe)
+    condition_finding(autoscaler, failure, problem, fix).inspect(describe)
 }
 
 fn condition_finding(
-    scaler: &Autoscaler,
+    autoscaler: &Autoscaler,
     failure: &Condition,
     problem: String,
     fix: &str,
 ) -> Finding {
-    scaler
+    autoscaler
         .finding(&RULE, problem, fix.into())
         .detail(Detail::Condition(failure.reason.clone()))
         .manual("the controller's message is all that is known of the cause")
 }
 
-fn partial_failure(scaler: &Autoscaler, failed: &[&Metric]) -> Finding {
-    let hpa = scaler.hpa;
+fn partial_failure(autoscaler: &Autoscaler, failed: &[&Metric]) -> Finding {
+    let hpa = autoscaler.hpa;
     let names: Vec<_> = failed.iter().map(ToString::to_string).collect();
     let problem = format!(
         "{} of the {} metrics of {} cannot be read ({}), so it only ever scales up",
@@ -158,8 +158,8 @@ fn partial_failure(scaler: &Autoscaler, failed: &[&Metric]) -> Finding {
         hpa,
         names.join(", ")
     );
-    let (fix, inspect) = how_to_repair(scaler, failed[0]);
-    let mut finding = scaler.finding(
+    let (fix, inspect) = how_to_repair(autoscaler, failed[0]);
+    let mut finding = autoscaler.finding(
         &RULE,
         problem,
         format!(
@@ -171,11 +171,11 @@ fn partial_failure(scaler: &Autoscaler, failed: &[&Metric]) -> Finding {
 }
 
 /// What to check when a metric fails, and a command that shows more.
-fn how_to_repair(scaler: &Autoscaler, metric: &Metric) -> (&'static str, Option<String>) {
+fn how_to_repair(autoscaler: &Autoscaler, metric: &Metric) -> (&'static str, Option<String>) {
     if metric.api() == MetricsApi::Resource {
-        let selector = scaler.selector().map(quoted);
-        let pods =
-            selector.map(|selector| scaler.kubectl(format_args!("get pods --selector {selector}")));
+        let selector = autoscaler.selector().map(quoted);
+        let pods = selector
+            .map(|selector| autoscaler.kubectl(format_args!("get pods --selector {selector}")));
         return (
             "get at least one of the target's pods Running and Ready, so that metrics-server has a sample",
             pods,
@@ -184,7 +184,7 @@ fn how_to_repair(scaler: &Autoscaler, metric: &Metric) -> (&'static str, Option<
     let fix = "check that the adapter's query has data for this metric, its selector and this namespace, and look for errors in the adapter's log";
     (
         fix,
-        metrics_unavailable::logs_command(scaler.view, metric.api()),
+        metrics_unavailable::logs_command(autoscaler.view, metric.api()),
     )
 }
 

@@ -15,19 +15,24 @@ which works at any size, or raise `minReplicas` above `minAvailable`.",
     checks: &[Check::Hpa(EVERYWHERE, check)],
 };
 
-fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let (hpa, Some(pods)) = (scaler.hpa, scaler.target_pods()) else {
+fn check(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let (hpa, Some(pods)) = (autoscaler.hpa, autoscaler.target_pods()) else {
         return;
     };
-    if scaler.view.all(Kind::PodDisruptionBudget).next().is_none() {
+    if autoscaler
+        .view
+        .all(Kind::PodDisruptionBudget)
+        .next()
+        .is_none()
+    {
         return;
     }
-    for budget in scaler
+    for budget in autoscaler
         .view
         .selecting(pods.object)
         .filter_map(Object::pod_disruption_budget)
     {
-        let Some(setting) = blocking_setting_at_minimum(scaler, budget) else {
+        let Some(setting) = blocking_setting_at_minimum(autoscaler, budget) else {
             continue;
         };
         let name = &budget.meta.name;
@@ -40,8 +45,8 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
             fix += ", or raise minReplicas";
         }
         let key = Key::new(Kind::PodDisruptionBudget, name);
-        let edit = scaler.edit_spec(&key, json!({"minAvailable": null, "maxUnavailable": 1}));
-        let finding = scaler.finding(&RULE, problem, fix).edit(edit);
+        let edit = autoscaler.edit_spec(&key, json!({"minAvailable": null, "maxUnavailable": 1}));
+        let finding = autoscaler.finding(&RULE, problem, fix).edit(edit);
         findings.push(
             finding
                 .at(Place::Field(&["spec", "minReplicas"]))
@@ -52,20 +57,20 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
 
 /// The setting that allows no eviction when every workload under the budget has its fewest pods.
 fn blocking_setting_at_minimum(
-    scaler: &Autoscaler,
+    autoscaler: &Autoscaler,
     budget: &PodDisruptionBudget,
 ) -> Option<String> {
-    let mut pods = i64::from(scaler.hpa.min_replicas.max(1));
+    let mut pods = i64::from(autoscaler.hpa.min_replicas.max(1));
     let setting = blocking_setting(budget, pods)?;
     if blocks_at_any_size(budget) {
         return Some(setting);
     }
-    let view = scaler.view;
+    let view = autoscaler.view;
     for other in view
         .selected_by(budget.selector.as_ref()?)
         .filter_map(Object::workload)
     {
-        if other.kind.is_scalable() && other.key() != scaler.hpa.target && other.replicas > 0 {
+        if other.kind.is_scalable() && other.key() != autoscaler.hpa.target && other.replicas > 0 {
             let hpa = view.hpas_targeting(other.key()).next();
             pods += i64::from(hpa.map_or(other.replicas, |hpa| hpa.min_replicas));
             // More pods never block again, so the rest need not be counted.

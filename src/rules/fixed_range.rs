@@ -11,14 +11,14 @@ has the same effect. KEDA scales between 0 and 1 itself, so its HPAs may have th
     checks: &[Check::Hpa(EVERYWHERE, check)],
 };
 
-fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let hpa = scaler.hpa;
+fn check(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let hpa = autoscaler.hpa;
     if hpa.min_replicas == hpa.max_replicas && !(hpa.is_made_by_keda() && hpa.max_replicas == 1) {
         let problem = format!(
             "{} has minReplicas and maxReplicas {}, so it never scales",
             hpa, hpa.max_replicas
         );
-        let finding = scaler.finding(
+        let finding = autoscaler.finding(
             &RULE,
             problem,
             "raise maxReplicas, or delete the HPA".into(),

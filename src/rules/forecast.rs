@@ -17,17 +17,17 @@ pub(super) struct Change<'a> {
 }
 
 /// A clause that says how the count will change. `None` if it will stay.
-pub(super) fn effect(scaler: &Autoscaler, change: &Change) -> Option<String> {
+pub(super) fn effect(autoscaler: &Autoscaler, change: &Change) -> Option<String> {
     // At a write, the HPA's status may be about another spec.
-    if scaler.view.origin != Origin::Cluster && scaler.view.measurements.samples.is_none() {
+    if autoscaler.view.origin != Origin::Cluster && autoscaler.view.measurements.samples.is_none() {
         return None;
     }
-    let (hpa, now) = (scaler.hpa, scaler.replicas()?);
+    let (hpa, now) = (autoscaler.hpa, autoscaler.replicas()?);
     let (min, max) = (
         hpa.min_replicas,
         change.max_replicas.unwrap_or(hpa.max_replicas),
     );
-    let then = match desired_replicas(scaler, change, now) {
+    let then = match desired_replicas(autoscaler, change, now) {
         Some(desired) => desired.min(max).max(min),
         None if min == max => max,
         None => {
@@ -46,45 +46,45 @@ pub(super) fn effect(scaler: &Autoscaler, change: &Change) -> Option<String> {
 }
 
 /// The highest count that any metric asks for. `None` if one of them is not known.
-fn desired_replicas(scaler: &Autoscaler, change: &Change, now: i32) -> Option<i32> {
+fn desired_replicas(autoscaler: &Autoscaler, change: &Change, now: i32) -> Option<i32> {
     let mut desired = 0;
-    for (at, stored) in scaler.hpa.metrics.iter().enumerate() {
+    for (at, stored) in autoscaler.hpa.metrics.iter().enumerate() {
         let metric = match &change.metric {
             Some((changed, metric)) if *changed == at => metric,
             _ => stored,
         };
         let (ratio, pods) = match metric
             .resource()
-            .and_then(|metric| sampled_ratio(scaler, change, metric))
+            .and_then(|metric| sampled_ratio(autoscaler, change, metric))
         {
             Some(sampled) => sampled,
-            None => (reported_ratio(scaler, at, metric, now)?, now),
+            None => (reported_ratio(autoscaler, at, metric, now)?, now),
         };
-        if keeps_rising(scaler, metric, ratio) {
+        if keeps_rising(autoscaler, metric, ratio) {
             return Some(i32::MAX);
         }
-        desired = desired.max(proposal(scaler, ratio, pods).unwrap_or(now));
+        desired = desired.max(proposal(autoscaler, ratio, pods).unwrap_or(now));
     }
     Some(desired)
 }
 
 /// Whether the count rises at every sync, because more pods do not lower the metric at once.
-pub(super) fn keeps_rising(scaler: &Autoscaler, metric: &Metric, ratio: f64) -> bool {
+pub(super) fn keeps_rising(autoscaler: &Autoscaler, metric: &Metric, ratio: f64) -> bool {
     let is_value = matches!(metric.target(), Some(MetricValue::Value(_)));
-    (is_value || metric.is_memory()) && is_above_target(scaler, ratio)
+    (is_value || metric.is_memory()) && is_above_target(autoscaler, ratio)
 }
 
 /// The count that a metric asks for, or `None` if it is within the tolerance and changes nothing.
-pub(super) fn proposal(scaler: &Autoscaler, ratio: f64, pods: i32) -> Option<i32> {
-    if ratio < SCALE_DOWN_RATIO || is_above_target(scaler, ratio) {
+pub(super) fn proposal(autoscaler: &Autoscaler, ratio: f64, pods: i32) -> Option<i32> {
+    if ratio < SCALE_DOWN_RATIO || is_above_target(autoscaler, ratio) {
         Some((ratio * f64::from(pods)).ceil() as i32)
     } else {
         None
     }
 }
 
-pub(super) fn is_above_target(scaler: &Autoscaler, ratio: f64) -> bool {
-    ratio > 1.0 + scaler.hpa.tolerance.millis() as f64 / 1000.0
+pub(super) fn is_above_target(autoscaler: &Autoscaler, ratio: f64) -> bool {
+    ratio > 1.0 + autoscaler.hpa.tolerance.millis() as f64 / 1000.0
 }
 
 /// The current value in the HPA's status, divided by the metric's target.
@@ -95,8 +95,13 @@ pub(super) fn current_ratio(hpa: &Hpa, at: usize) -> Option<f64> {
 }
 
 /// The same for a metric whose target a fix may have changed.
-fn reported_ratio(scaler: &Autoscaler, at: usize, metric: &Metric, replicas: i32) -> Option<f64> {
-    match (scaler.hpa.status.current_value(at)?, metric.target()?) {
+fn reported_ratio(
+    autoscaler: &Autoscaler,
+    at: usize,
+    metric: &Metric,
+    replicas: i32,
+) -> Option<f64> {
+    match (autoscaler.hpa.status.current_value(at)?, metric.target()?) {
         (value @ MetricValue::Value(_), MetricValue::AverageValue(target)) => {
             value.ratio_to(MetricValue::Value(target.times(replicas.into())))
         }
@@ -106,13 +111,13 @@ fn reported_ratio(scaler: &Autoscaler, at: usize, metric: &Metric, replicas: i32
 
 /// The pods' usage divided by the metric's target, and the number of pods that it is based on.
 fn sampled_ratio(
-    scaler: &Autoscaler,
+    autoscaler: &Autoscaler,
     change: &Change,
     metric: &ResourceMetric,
 ) -> Option<(f64, i32)> {
     let (samples, target_pods) = (
-        scaler.view.measurements.samples.as_ref()?,
-        scaler.target_pods()?,
+        autoscaler.view.measurements.samples.as_ref()?,
+        autoscaler.target_pods()?,
     );
     let request = match change.request {
         Some((changed, request)) if changed == metric => Some(request),
@@ -120,7 +125,7 @@ fn sampled_ratio(
     };
     // Each pod's usage, and the usage at which it would meet the target.
     let mut pods = Vec::new();
-    for usage in scaler
+    for usage in autoscaler
         .samples_of(target_pods)
         .iter()
         .filter_map(|sample| sample.usage(metric))
@@ -131,7 +136,7 @@ fn sampled_ratio(
             usage_at_target(metric, request).unwrap_or(usage.millis() as f64),
         ));
     }
-    for other in scaler.counted.iter().filter(|pods| !pods.of_target) {
+    for other in autoscaler.counted.iter().filter(|pods| !pods.of_target) {
         if let Some(pod) = other.object.pod()
             && let Some(usage) = samples
                 .get(&pod.meta.name)

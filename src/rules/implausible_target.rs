@@ -37,32 +37,37 @@ const USUAL_MEMORY: Quantity = Quantity::units(512 << 20);
 /// A metric below this share of its target shows that the pods are idle.
 const IDLE_RATIO: f64 = 0.5;
 
-fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    for (at, metric) in scaler.hpa.resource_metrics() {
+fn check(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    for (at, metric) in autoscaler.hpa.resource_metrics() {
         if metric.is_served()
             && let Some(finding) =
-                wrong_unit(scaler, at, metric).or_else(|| out_of_reach(scaler, metric))
+                wrong_unit(autoscaler, at, metric).or_else(|| out_of_reach(autoscaler, metric))
         {
             findings.push(
                 finding
                     .at(Place::Metric(at))
-                    .related_to(scaler.hpa.target.clone())
+                    .related_to(autoscaler.hpa.target.clone())
                     .detail(metric.into()),
             );
         }
     }
 }
 
-fn finding(scaler: &Autoscaler, metric: &ResourceMetric, target: String, fix: String) -> Finding {
+fn finding(
+    autoscaler: &Autoscaler,
+    metric: &ResourceMetric,
+    target: String,
+    fix: String,
+) -> Finding {
     let problem = format!(
         "the {} target of {} is {target}",
-        metric.resource, scaler.hpa
+        metric.resource, autoscaler.hpa
     );
-    scaler.finding(&RULE, problem, fix)
+    autoscaler.finding(&RULE, problem, fix)
 }
 
-fn request(scaler: &Autoscaler, metric: &ResourceMetric) -> Option<Quantity> {
-    missing_requests::request(&scaler.target_pods()?.spec, metric)
+fn request(autoscaler: &Autoscaler, metric: &ResourceMetric) -> Option<Quantity> {
+    missing_requests::request(&autoscaler.target_pods()?.spec, metric)
 }
 
 /// The sum over what the metric measures, if every part of it has a limit.
@@ -78,11 +83,11 @@ fn limit(spec: &PodSpec, metric: &ResourceMetric) -> Option<Quantity> {
     }
 }
 
-fn wrong_unit(scaler: &Autoscaler, at: usize, metric: &ResourceMetric) -> Option<Finding> {
+fn wrong_unit(autoscaler: &Autoscaler, at: usize, metric: &ResourceMetric) -> Option<Finding> {
     let MetricValue::AverageValue(value) = metric.target else {
         return None;
     };
-    let request = request(scaler, metric);
+    let request = request(autoscaler, metric);
     let is_too_large = |large: Quantity| match request {
         Some(request) => {
             (value >= large && value > request.times(50))
@@ -119,13 +124,13 @@ fn wrong_unit(scaler: &Autoscaler, at: usize, metric: &ResourceMetric) -> Option
         metric: Some((at, Metric::Resource(corrected))),
         ..Change::default()
     };
-    let command = scaler.patch_metric(
+    let command = autoscaler.patch_metric(
         at,
         "target",
         json!({"type": "AverageValue", "averageValue": text}),
     );
     let finding = finding(
-        scaler,
+        autoscaler,
         metric,
         target,
         format!("write {text}, if you meant that"),
@@ -133,7 +138,7 @@ fn wrong_unit(scaler: &Autoscaler, at: usize, metric: &ResourceMetric) -> Option
     Some(
         finding
             .command(command)
-            .note(forecast::effect(scaler, &change)),
+            .note(forecast::effect(autoscaler, &change)),
     )
 }
 
@@ -160,15 +165,15 @@ fn with_nearest_unit(
         .min_by_key(|(_, amount)| magnitude(*amount).abs_diff(magnitude(expected)))
 }
 
-fn out_of_reach(scaler: &Autoscaler, metric: &ResourceMetric) -> Option<Finding> {
-    let limit = limit(&scaler.target_pods()?.spec, metric)?;
+fn out_of_reach(autoscaler: &Autoscaler, metric: &ResourceMetric) -> Option<Finding> {
+    let limit = limit(&autoscaler.target_pods()?.spec, metric)?;
     let (target, ceiling, unit) = match metric.target {
         MetricValue::AverageValue(value) | MetricValue::Value(value) => (value, limit, ""),
         MetricValue::Utilization(percent) => {
             let ceiling = limit
                 .times(100)
                 .millis()
-                .checked_div(request(scaler, metric)?.millis())?;
+                .checked_div(request(autoscaler, metric)?.millis())?;
             (
                 Quantity::units(percent.into()),
                 Quantity::units(ceiling),
@@ -177,7 +182,7 @@ fn out_of_reach(scaler: &Autoscaler, metric: &ResourceMetric) -> Option<Finding>
         }
     };
     let threshold =
-        i128::from(target.millis()) * (1000 + i128::from(scaler.hpa.tolerance.millis())) / 1000;
+        i128::from(target.millis()) * (1000 + i128::from(autoscaler.hpa.tolerance.millis())) / 1000;
     if limit <= Quantity::ZERO || threshold < ceiling.millis().into() {
         return None;
     }
@@ -191,7 +196,7 @@ fn out_of_reach(scaler: &Autoscaler, metric: &ResourceMetric) -> Option<Finding>
     );
     let fix = format!("lower the target, or raise the {} limit", metric.resource);
     Some(
-        finding(scaler, metric, target, fix)
+        finding(autoscaler, metric, target, fix)
             .manual("a lower target adds pods; a higher limit lets each pod use more"),
     )
 }
@@ -203,9 +208,9 @@ pub fn may_be_held_by_memory(hpa: &Hpa) -> bool {
         && hpa.metrics.iter().any(Metric::is_memory)
 }
 
-fn check_idle_memory(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let hpa = scaler.hpa;
-    if !may_be_held_by_memory(hpa) || !is_idle(scaler) {
+fn check_idle_memory(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let hpa = autoscaler.hpa;
+    if !may_be_held_by_memory(hpa) || !is_idle(autoscaler) {
         return;
     }
     let replicas = hpa.status.desired_replicas;
@@ -215,32 +220,32 @@ fn check_idle_memory(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
     {
         // Above the target the count rises to the maximum, and `at-max-replicas` reports that.
         if let Some(ratio) = forecast::current_ratio(hpa, at)
-            && !forecast::is_above_target(scaler, ratio)
-            && forecast::proposal(scaler, ratio, replicas)
+            && !forecast::is_above_target(autoscaler, ratio)
+            && forecast::proposal(autoscaler, ratio, replicas)
                 .is_none_or(|proposal| proposal >= replicas)
         {
-            findings.push(idle_memory_finding(scaler, metric, ratio).at(Place::Metric(at)));
+            findings.push(idle_memory_finding(autoscaler, metric, ratio).at(Place::Metric(at)));
             return;
         }
     }
 }
 
 /// Whether the other metrics are far below their targets or, with no other metric, the CPU is idle.
-fn is_idle(scaler: &Autoscaler) -> bool {
-    let hpa = scaler.hpa;
+fn is_idle(autoscaler: &Autoscaler) -> bool {
+    let hpa = autoscaler.hpa;
     let others: Vec<_> = (0..hpa.metrics.len())
         .filter(|at| !hpa.metrics[*at].is_memory())
         .collect();
     if others.is_empty() {
-        return sizing::has_idle_cpu(scaler) == Some(true);
+        return sizing::has_idle_cpu(autoscaler) == Some(true);
     }
     others
         .into_iter()
         .all(|at| forecast::current_ratio(hpa, at).is_some_and(|ratio| ratio < IDLE_RATIO))
 }
 
-fn idle_memory_finding(scaler: &Autoscaler, metric: &ResourceMetric, ratio: f64) -> Finding {
-    let hpa = scaler.hpa;
+fn idle_memory_finding(autoscaler: &Autoscaler, metric: &ResourceMetric, ratio: f64) -> Finding {
+    let hpa = autoscaler.hpa;
     let (replicas, min) = (hpa.status.desired_replicas, hpa.min_replicas.max(1));
     let problem = format!(
         "memory alone holds idle {} at {replicas} replicas, above minReplicas {min}: the pods use {:.0}% of the target of {}, and the controller rounds the count up",
@@ -251,22 +256,22 @@ fn idle_memory_finding(scaler: &Autoscaler, metric: &ResourceMetric, ratio: f64)
     // The last step, from one above the minimum, needs the lowest ratio.
     let factor = ratio / (f64::from(min) / f64::from(min + 1)).min(0.85);
     let mut obstacle = None;
-    let raise = match (metric.target, scaler.target_pods()) {
+    let raise = match (metric.target, autoscaler.target_pods()) {
         (MetricValue::AverageValue(target), _) => {
             format!(
                 "its target to {}",
                 Quantity::rounded_up("memory", target.millis() as f64 * factor)
             )
         }
-        (_, Some(pods)) if !sizing::has_outdated_pods(scaler, metric) => {
+        (_, Some(pods)) if !sizing::has_outdated_pods(autoscaler, metric) => {
             let requests = sizing::scaled_requests(pods, metric, factor);
             let next = sizing::with_requests(&pods.spec, &requests, "memory");
-            obstacle = Rollout::of(scaler, pods).and_then(|rollout| rollout.obstacle(&next));
+            obstacle = Rollout::of(autoscaler, pods).and_then(|rollout| rollout.obstacle(&next));
             format!("the memory request to {}", sizing::describe(&requests))
         }
         _ => "the memory request".into(),
     };
-    scaler
+    autoscaler
         .finding(
             &RULE,
             problem,

@@ -52,18 +52,18 @@ pub(super) fn logs_command(view: &View, api: MetricsApi) -> Option<String> {
     ))
 }
 
-fn check_apis(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    if !scaler.view.knows(Kind::ApiService) {
+fn check_apis(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    if !autoscaler.view.knows(Kind::ApiService) {
         return;
     }
     let mut seen = BTreeSet::new();
-    for (at, metric) in scaler.hpa.metrics.iter().enumerate() {
+    for (at, metric) in autoscaler.hpa.metrics.iter().enumerate() {
         let api = metric.api();
         if seen.insert(api)
-            && !api_services(scaler.view, api).any(|service| service.outage.is_none())
+            && !api_services(autoscaler.view, api).any(|service| service.outage.is_none())
         {
             findings.push(
-                unavailable_api(scaler, api)
+                unavailable_api(autoscaler, api)
                     .at(Place::Metric(at))
                     .detail(Detail::MetricsApi(api)),
             );
@@ -71,14 +71,14 @@ fn check_apis(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
     }
 }
 
-fn unavailable_api(scaler: &Autoscaler, api: MetricsApi) -> Finding {
+fn unavailable_api(autoscaler: &Autoscaler, api: MetricsApi) -> Finding {
     let group = api.group();
-    if let Some(service) = api_services(scaler.view, api).next()
+    if let Some(service) = api_services(autoscaler.view, api).next()
         && let Some(outage) = &service.outage
     {
         let name = &service.meta.name;
         let problem = format!("{group} is down ({}: {})", outage.reason, outage.message);
-        return scaler
+        return autoscaler
             .finding(
                 &RULE,
                 problem,
@@ -89,27 +89,27 @@ fn unavailable_api(scaler: &Autoscaler, api: MetricsApi) -> Finding {
     }
     let server = match api {
         MetricsApi::Resource => "metrics-server",
-        MetricsApi::External if scaler.hpa.is_made_by_keda() => {
+        MetricsApi::External if autoscaler.hpa.is_made_by_keda() => {
             "KEDA's metrics server, keda-metrics-apiserver"
         }
         _ => "a metrics adapter",
     };
     let problem = format!("this cluster does not serve {group}, where the HPA's metric comes from");
-    scaler
+    autoscaler
         .finding(&RULE, problem, format!("install {server}"))
         .manual("it installs software for the whole cluster")
 }
 
 /// Every way to install KEDA has `keda` in the name or the namespace of its Service.
-fn check_keda_serves(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let (hpa, api) = (scaler.hpa, MetricsApi::External);
+fn check_keda_serves(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let (hpa, api) = (autoscaler.hpa, MetricsApi::External);
     let Some(at) = hpa.metrics.iter().position(|metric| metric.api() == api) else {
         return;
     };
     if !hpa.is_made_by_keda() || hpa.status.current_value(at).is_some() {
         return;
     }
-    let Some(registration) = api_services(scaler.view, api).next() else {
+    let Some(registration) = api_services(autoscaler.view, api).next() else {
         return;
     };
     let Some((namespace, service)) = &registration.service else {
@@ -127,7 +127,7 @@ fn check_keda_serves(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
         "point APIService {name} at KEDA's metrics server, and move that adapter's External metrics to KEDA triggers"
     );
     findings.push(
-        scaler
+        autoscaler
             .finding(&RULE, problem, fix)
             .at(Place::Metric(at))
             .inspect(format!("kubectl describe apiservice {name}"))
@@ -135,19 +135,19 @@ fn check_keda_serves(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
     );
 }
 
-fn check_names(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let hpa = scaler.hpa;
+fn check_names(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let hpa = autoscaler.hpa;
     for (at, metric) in hpa.metrics.iter().enumerate() {
         let (Some(wanted), Some(listed)) = (
             metric.adapter(),
-            scaler.view.served_metrics.get(&metric.api()),
+            autoscaler.view.served_metrics.get(&metric.api()),
         ) else {
             continue;
         };
         let has_other_fault = findings
             .iter()
             .any(|finding| finding.place == Place::Metric(at));
-        if scaler.reads_metric(at)
+        if autoscaler.reads_metric(at)
             || has_other_fault
             || hpa.is_made_by_keda()
             || !lacks(listed, wanted)
@@ -169,7 +169,7 @@ fn check_names(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
                 wanted.name
             ),
         };
-        let finding = scaler
+        let finding = autoscaler
             .finding(&RULE, problem, fix)
             .at(Place::Metric(at))
             .detail(Detail::MetricField {
@@ -178,7 +178,7 @@ fn check_names(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
             })
             .manual("a metric of another name may need another target");
         let mut finding = finding.certain_if(false);
-        finding.fix.inspect = logs_command(scaler.view, metric.api());
+        finding.fix.inspect = logs_command(autoscaler.view, metric.api());
         findings.push(finding);
     }
 }
@@ -219,8 +219,8 @@ fn nearest_name<'a>(listed: &'a BTreeSet<Text>, wanted: &AdapterMetric) -> Optio
         .or_else(|| names_for(listed, wanted).max_by_key(similarity))
 }
 
-fn check_samples(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let (hpa, status) = (scaler.hpa, &scaler.hpa.status);
+fn check_samples(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let (hpa, status) = (autoscaler.hpa, &autoscaler.hpa.status);
     let has_failed = |at: usize| {
         status.failed_metrics().any(|failed| failed == at)
             || status.failure_reason() == Some(&controller_condition::reason_for(&hpa.metrics[at]))
@@ -231,14 +231,17 @@ fn check_samples(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
     else {
         return;
     };
-    let has_no_samples = match (&scaler.view.measurements.samples, scaler.target_pods()) {
-        (Some(_), Some(pods)) => scaler.samples_of(pods).is_empty(),
+    let has_no_samples = match (
+        &autoscaler.view.measurements.samples,
+        autoscaler.target_pods(),
+    ) {
+        (Some(_), Some(pods)) => autoscaler.samples_of(pods).is_empty(),
         _ => status
             .failure
             .as_ref()
             .is_some_and(|failure| failure.message.contains("no metrics returned")),
     };
-    let has_ready_pod = scaler
+    let has_ready_pod = autoscaler
         .own()
         .filter_map(|pods| pods.object.pod())
         .any(Pod::is_ready);
@@ -254,9 +257,9 @@ fn check_samples(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
     );
     let fix = "look for scrape errors in metrics-server's log, and check that it can reach the kubelets on port 10250 \
         and trusts their certificates; a new pod needs about a minute for its first sample";
-    let mut finding = scaler
+    let mut finding = autoscaler
         .finding(&RULE, problem, fix.into())
         .at(Place::Metric(at));
-    finding.fix.inspect = logs_command(scaler.view, MetricsApi::Resource);
+    finding.fix.inspect = logs_command(autoscaler.view, MetricsApi::Resource);
     findings.push(finding.manual("the cause is between metrics-server and the kubelets"));
 }

@@ -101,7 +101,7 @@ pub fn find(id: &str) -> Result<&'static Rule, String> {
 
 /// Runs every rule on one HPA.
 pub fn check(view: &View, hpa: &Hpa) -> Vec<Finding> {
-    let scaler = Autoscaler::new(view, hpa);
+    let autoscaler = Autoscaler::new(view, hpa);
     let mut findings = Vec::new();
     let applies = keda::rules_for(view, hpa);
     for check in ALL
@@ -112,7 +112,7 @@ pub fn check(view: &View, hpa: &Hpa) -> Vec<Finding> {
         if let Check::Hpa(origins, run) = check
             && origins.contains(&view.origin)
         {
-            run(&scaler, &mut findings);
+            run(&autoscaler, &mut findings);
         }
     }
     let is_paused = view.stays_paused(hpa);

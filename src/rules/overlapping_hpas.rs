@@ -32,19 +32,19 @@ const MAX_FINDINGS: usize = 5;
 /// Another HPA, with the pods that both count. Without pods, the two have the same target.
 type Overlap<'s, 'a> = (&'a Hpa, Option<&'s CountedPods<'a>>);
 
-fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let hpa = scaler.hpa;
+fn check(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let hpa = autoscaler.hpa;
     if !hpa.target.kind.is_scalable() && hpa.target.kind != Kind::Custom {
         return;
     }
     let (mut certain, mut uncertain) = (Vec::new(), Vec::new());
     let mut seen = BTreeSet::new();
     let mut has_more = false;
-    for (other, shared) in overlaps(scaler) {
-        if other.is_same_hpa(hpa) || !scaler.competes_with(other) || !seen.insert(other.key()) {
+    for (other, shared) in overlaps(autoscaler) {
+        if other.is_same_hpa(hpa) || !autoscaler.competes_with(other) || !seen.insert(other.key()) {
             continue;
         }
-        let finding = finding(scaler, other, shared);
+        let finding = finding(autoscaler, other, shared);
         let list = if finding.certain {
             &mut certain
         } else {
@@ -61,7 +61,7 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
     }
     certain.append(&mut uncertain);
     if let Some(first) = certain.first_mut() {
-        if scaler.skips_other_workloads {
+        if autoscaler.skips_other_workloads {
             first.problem += &format!(
                 " (more than {MAX_OVERLAPPING_HPAS} HPAs count these pods, so other workloads' pods were not checked for this HPA)"
             );
@@ -72,8 +72,8 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
     findings.append(&mut certain);
 }
 
-fn check_name(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let (view, hpa) = (scaler.view, scaler.hpa);
+fn check_name(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let (view, hpa) = (autoscaler.view, autoscaler.hpa);
     let stored = view.get(&Key::new(Kind::Hpa, hpa.name())).found();
     // With default names there is no conflict between ScaledObjects, and no need to search them all.
     let has_chosen_name = hpa.name().strip_prefix("keda-hpa-") != Some(&hpa.meta.name);
@@ -98,7 +98,9 @@ fn check_name(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
         hpa.name()
     );
     let fix = "give the ScaledObject another horizontalPodAutoscalerConfig.name".into();
-    let finding = scaler.finding(&RULE, problem, fix).related_to(other.key());
+    let finding = autoscaler
+        .finding(&RULE, problem, fix)
+        .related_to(other.key());
     findings.push(
         finding
             .certain_if(!other.meta.deleting && view.has_hpa(other))
@@ -107,25 +109,27 @@ fn check_name(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
 }
 
 /// Another HPA that counts the same pods.
-pub(super) fn first_overlap<'a>(scaler: &Autoscaler<'a>) -> Option<&'a Hpa> {
-    let mut others = overlaps(scaler).map(|(other, _)| other);
-    others.find(|other| !other.is_same_hpa(scaler.hpa) && scaler.competes_with(other))
+pub(super) fn first_overlap<'a>(autoscaler: &Autoscaler<'a>) -> Option<&'a Hpa> {
+    let mut others = overlaps(autoscaler).map(|(other, _)| other);
+    others.find(|other| !other.is_same_hpa(autoscaler.hpa) && autoscaler.competes_with(other))
 }
 
-fn overlaps<'s, 'a>(scaler: &'s Autoscaler<'a>) -> Box<dyn Iterator<Item = Overlap<'s, 'a>> + 's> {
-    let view = scaler.view;
+fn overlaps<'s, 'a>(
+    autoscaler: &'s Autoscaler<'a>,
+) -> Box<dyn Iterator<Item = Overlap<'s, 'a>> + 's> {
+    let view = autoscaler.view;
     let same_target = view
-        .hpas_targeting(scaler.hpa.target.clone())
+        .hpas_targeting(autoscaler.hpa.target.clone())
         .map(|other| (other, None));
-    if scaler.skips_other_workloads
-        && let Some(template) = scaler.target_pods()
+    if autoscaler.skips_other_workloads
+        && let Some(template) = autoscaler.target_pods()
     {
         // The caller needs only the first few, and this search stops when it has them.
         let counting = view.hpas_counting(template.object);
         return Box::new(same_target.chain(counting.map(move |other| (other, Some(template)))));
     }
     let mut search = HpaSearch::new(view);
-    let same_pods = scaler
+    let same_pods = autoscaler
         .counted
         .iter()
         .filter(|pods| has_pods(pods))
@@ -143,10 +147,10 @@ fn overlaps<'s, 'a>(scaler: &'s Autoscaler<'a>) -> Box<dyn Iterator<Item = Overl
     Box::new(same_target.chain(same_pods))
 }
 
-fn finding(scaler: &Autoscaler, other: &Hpa, shared: Option<&CountedPods>) -> Finding {
-    let hpa = scaler.hpa;
+fn finding(autoscaler: &Autoscaler, other: &Hpa, shared: Option<&CountedPods>) -> Finding {
+    let hpa = autoscaler.hpa;
     let mut finding = match shared {
-        Some(pods) => same_pods_finding(scaler, other, pods)
+        Some(pods) => same_pods_finding(autoscaler, other, pods)
             .manual("a selector cannot be edited, so a workload has to be recreated"),
         None => {
             let both = both(hpa, other);
@@ -156,7 +160,7 @@ fn finding(scaler: &Autoscaler, other: &Hpa, shared: Option<&CountedPods>) -> Fi
             } else {
                 "HPA"
             };
-            scaler
+            autoscaler
                 .finding(
                     &RULE,
                     problem,
@@ -181,8 +185,8 @@ fn both(hpa: &Hpa, other: &Hpa) -> String {
     }
 }
 
-fn same_pods_finding(scaler: &Autoscaler, other: &Hpa, shared: &CountedPods) -> Finding {
-    let hpa = scaler.hpa;
+fn same_pods_finding(autoscaler: &Autoscaler, other: &Hpa, shared: &CountedPods) -> Finding {
+    let hpa = autoscaler.hpa;
     let pods = match &shared.workload {
         Some(workload) => format!("the pods of {workload}"),
         None => shared.object.key().to_string(),
@@ -192,7 +196,7 @@ fn same_pods_finding(scaler: &Autoscaler, other: &Hpa, shared: &CountedPods) -> 
         both(hpa, other)
     );
     let takes_template = |rollout: &Hpa, source: &Hpa| {
-        let rollout = scaler.view.get(&rollout.target).found();
+        let rollout = autoscaler.view.get(&rollout.target).found();
         rollout.and_then(Object::target) == Some(&source.target)
     };
     let fix = if takes_template(hpa, other) || takes_template(other, hpa) {
@@ -206,18 +210,18 @@ fn same_pods_finding(scaler: &Autoscaler, other: &Hpa, shared: &CountedPods) -> 
     let controller_agrees = hpa.status.is_ambiguous() || other.status.is_ambiguous();
     match [hpa, other]
         .into_iter()
-        .find(|hpa| has_not_started(scaler.view, hpa))
+        .find(|hpa| has_not_started(autoscaler.view, hpa))
     {
         Some(idle) if !controller_agrees => {
             let problem = format!("{problem} once {} has replicas", idle.target);
-            scaler
+            autoscaler
                 .finding(&RULE, problem, fix)
                 .certain_if(false)
                 .detail(Detail::HpaInactive)
         }
-        _ => scaler
+        _ => autoscaler
             .finding(&RULE, problem, fix)
-            .certain_if(will_last(scaler, shared)),
+            .certain_if(will_last(autoscaler, shared)),
     }
 }
 
@@ -239,11 +243,11 @@ fn has_pods(pods: &CountedPods) -> bool {
 
 /// Templates are searched before pods. So an overlap that is found in a workload's pod is not in
 /// its template, and ends with the rollout.
-fn will_last(scaler: &Autoscaler, pods: &CountedPods) -> bool {
+fn will_last(autoscaler: &Autoscaler, pods: &CountedPods) -> bool {
     let has_template = pods
         .workload
         .as_ref()
-        .is_some_and(|workload| scaler.view.workload(workload).is_some());
-    let leaving = scaler.is_leaving(pods) || (pods.object.pod().is_some() && has_template);
-    !leaving || scaler.view.origin == Origin::Cluster
+        .is_some_and(|workload| autoscaler.view.workload(workload).is_some());
+    let leaving = autoscaler.is_leaving(pods) || (pods.object.pod().is_some() && has_template);
+    !leaving || autoscaler.view.origin == Origin::Cluster
 }

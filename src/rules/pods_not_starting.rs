@@ -15,16 +15,19 @@ node, the registry's answer, or the quota that refuses the pods.",
     checks: &[Check::Hpa(&[Origin::Cluster], check)],
 };
 
-fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let target = &scaler.hpa.target;
-    let own: Vec<_> = scaler.own().filter_map(|pods| pods.object.pod()).collect();
+fn check(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let target = &autoscaler.hpa.target;
+    let own: Vec<_> = autoscaler
+        .own()
+        .filter_map(|pods| pods.object.pod())
+        .collect();
     let detail = if own.iter().any(|pod| pod.is_ready()) {
         Detail::None
     } else {
         Detail::NoReadyPod
     };
-    if let Some(failure) = create_failure(scaler) {
-        findings.push(cannot_create(scaler, failure).detail(detail.clone()));
+    if let Some(failure) = create_failure(autoscaler) {
+        findings.push(cannot_create(autoscaler, failure).detail(detail.clone()));
     }
     let mut by_reason = BTreeMap::<_, Vec<_>>::new();
     for pod in own {
@@ -45,13 +48,13 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
             others => format!("{} of {target}, like {others} other pods,", pod.key()),
         };
         let mut finding = pod_finding(pod, &description, failure).detail(detail.clone());
-        finding = finding.of(scaler.hpa);
+        finding = finding.of(autoscaler.hpa);
         findings.push(finding);
     }
 }
 
-fn cannot_create(scaler: &Autoscaler, failure: &str) -> Finding {
-    let target = &scaler.hpa.target;
+fn cannot_create(autoscaler: &Autoscaler, failure: &str) -> Finding {
+    let target = &autoscaler.hpa.target;
     let (fix, object) = if failure.contains("quota") {
         (
             "raise the quota, or lower the pods' requests",
@@ -63,32 +66,32 @@ fn cannot_create(scaler: &Autoscaler, failure: &str) -> Finding {
             target.for_kubectl(),
         )
     };
-    scaler
+    autoscaler
         .finding(
             &RULE,
             format!("{target} cannot create pods (FailedCreate: {failure})"),
             fix.into(),
         )
         .on(target.clone())
-        .inspect(scaler.kubectl(format_args!("describe {object}")))
+        .inspect(autoscaler.kubectl(format_args!("describe {object}")))
         .manual("someone set this limit on purpose")
 }
 
 /// Why the target cannot create pods. A custom target may make them through ReplicaSets.
-fn create_failure<'a>(scaler: &Autoscaler<'a>) -> Option<&'a str> {
-    if let Some(workload) = scaler.workload() {
+fn create_failure<'a>(autoscaler: &Autoscaler<'a>) -> Option<&'a str> {
+    if let Some(workload) = autoscaler.workload() {
         return workload.create_failure.as_deref();
     }
-    let selected = scaler
+    let selected = autoscaler
         .view
-        .selected_by(scaler.selector()?)
+        .selected_by(autoscaler.selector()?)
         .filter_map(Object::workload);
     selected
         .filter(|set| {
             set.meta
                 .owner
                 .as_ref()
-                .is_some_and(|owner| owner.key() == scaler.hpa.target)
+                .is_some_and(|owner| owner.key() == autoscaler.hpa.target)
         })
         .find_map(|set| set.create_failure.as_deref())
 }

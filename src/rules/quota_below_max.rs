@@ -19,13 +19,13 @@ A quota on CPU or memory also refuses every pod with a container that does not s
     checks: &[Check::Hpa(EVERYWHERE, check)],
 };
 
-fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let Some(pods) = scaler.target_pods() else {
+fn check(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let Some(pods) = autoscaler.target_pods() else {
         return;
     };
-    for quota in quotas(scaler, &pods.spec) {
-        if let Some(finding) = refuses_every_pod(scaler, quota, &pods.spec)
-            .or_else(|| too_small(scaler, quota, &pods.spec))
+    for quota in quotas(autoscaler, &pods.spec) {
+        if let Some(finding) = refuses_every_pod(autoscaler, quota, &pods.spec)
+            .or_else(|| too_small(autoscaler, quota, &pods.spec))
         {
             findings.push(finding.related_to(Key::new(Kind::ResourceQuota, &quota.meta.name)));
         }
@@ -34,12 +34,12 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
 
 /// What to raise so that this many more of the target's pods fit beside what runs now, such as
 /// `requests.cpu to 4 in quota compute`.
-pub(super) fn shortage(scaler: &Autoscaler, more_pods: i64) -> Option<String> {
-    let spec = &scaler.target_pods()?.spec;
-    for quota in quotas(scaler, spec) {
+pub(super) fn shortage(autoscaler: &Autoscaler, more_pods: i64) -> Option<String> {
+    let spec = &autoscaler.target_pods()?.spec;
+    for quota in quotas(autoscaler, spec) {
         for (key, hard) in quota.hard.iter() {
             let used = quota.used.get(key).copied().unwrap_or_default();
-            if let Some(cost) = cost_of_replica(scaler, key, spec)
+            if let Some(cost) = cost_of_replica(autoscaler, key, spec)
                 && used + cost.times(more_pods) > *hard
             {
                 return Some(format!(
@@ -65,10 +65,10 @@ pub(super) struct Replaced<'a> {
 
 impl Replaced<'_> {
     /// What to do so that the quotas admit every new pod, as an imperative clause.
-    pub fn shortage(&self, scaler: &Autoscaler) -> Option<String> {
-        quotas(scaler, self.next).find_map(|quota| {
+    pub fn shortage(&self, autoscaler: &Autoscaler) -> Option<String> {
+        quotas(autoscaler, self.next).find_map(|quota| {
             let name = &quota.meta.name;
-            if let Some((container, field)) = unset_amount(scaler, quota, self.next) {
+            if let Some((container, field)) = unset_amount(autoscaler, quota, self.next) {
                 let container = &container.name;
                 return Some(format!(
                     "add resources.{field} to container {container}, as quota {name} demands"
@@ -95,8 +95,11 @@ impl Replaced<'_> {
 }
 
 /// The quotas that count a pod with this spec.
-fn quotas<'a>(scaler: &Autoscaler<'a>, spec: &PodSpec) -> impl Iterator<Item = &'a ResourceQuota> {
-    let all = scaler
+fn quotas<'a>(
+    autoscaler: &Autoscaler<'a>,
+    spec: &PodSpec,
+) -> impl Iterator<Item = &'a ResourceQuota> {
+    let all = autoscaler
         .view
         .all(Kind::ResourceQuota)
         .filter_map(Object::resource_quota);
@@ -132,11 +135,11 @@ fn split_key(key: &str) -> (&'static str, &str) {
 
 /// A container that lacks an amount which the quota demands, and that field, such as `limits.cpu`.
 fn unset_amount<'a>(
-    scaler: &Autoscaler,
+    autoscaler: &Autoscaler,
     quota: &ResourceQuota,
     spec: &'a PodSpec,
 ) -> Option<(&'a Container, String)> {
-    if spec.has_pod_level_resources() || !scaler.view.knows(Kind::LimitRange) {
+    if spec.has_pod_level_resources() || !autoscaler.view.knows(Kind::LimitRange) {
         return None;
     }
     let amounts = quota.hard.iter().map(|(key, _)| split_key(key));
@@ -152,21 +155,21 @@ fn unset_amount<'a>(
 }
 
 fn refuses_every_pod(
-    scaler: &Autoscaler,
+    autoscaler: &Autoscaler,
     quota: &ResourceQuota,
     spec: &PodSpec,
 ) -> Option<Finding> {
-    let (container, field) = unset_amount(scaler, quota, spec)?;
-    let (name, target) = (&quota.meta.name, &scaler.hpa.target);
+    let (container, field) = unset_amount(autoscaler, quota, spec)?;
+    let (name, target) = (&quota.meta.name, &autoscaler.hpa.target);
     let problem = format!("quota {name} refuses every pod of {target}, because it has no {field}");
     let fix = format!("add resources.{field} to container {}", container.name);
-    let finding = scaler.finding(&RULE, problem, fix).on(target.clone());
+    let finding = autoscaler.finding(&RULE, problem, fix).on(target.clone());
     Some(finding.manual("the amount depends on what the container needs"))
 }
 
 /// What one replica, with its claims, takes of the amount that a quota's key names.
-fn cost_of_replica(scaler: &Autoscaler, key: &str, spec: &PodSpec) -> Option<Quantity> {
-    let claims = scaler
+fn cost_of_replica(autoscaler: &Autoscaler, key: &str, spec: &PodSpec) -> Option<Quantity> {
+    let claims = autoscaler
         .workload()
         .map_or(&[][..], |workload| &workload.claims_per_replica);
     let (class, key) = key
@@ -198,12 +201,12 @@ fn cost_of_pod(key: &str, spec: &PodSpec) -> Option<Quantity> {
     Some(own + spec.overhead.get(resource).copied().unwrap_or_default())
 }
 
-fn too_small(scaler: &Autoscaler, quota: &ResourceQuota, spec: &PodSpec) -> Option<Finding> {
+fn too_small(autoscaler: &Autoscaler, quota: &ResourceQuota, spec: &PodSpec) -> Option<Finding> {
     let capacities = quota.hard.iter().filter_map(|(key, hard)| {
-        let cost = cost_of_replica(scaler, key, spec)?;
+        let cost = cost_of_replica(autoscaler, key, spec)?;
         Some((hard.millis().checked_div(cost.millis())?, key, hard, cost))
     });
-    let (hpa, max) = (scaler.hpa, i64::from(scaler.hpa.max_replicas));
+    let (hpa, max) = (autoscaler.hpa, i64::from(autoscaler.hpa.max_replicas));
     let short: Vec<_> = capacities.filter(|(fits, ..)| *fits < max).collect();
     let (name, (fits, key, hard, cost)) = (&quota.meta.name, short.iter().min()?);
     let needed: BTreeMap<_, _> = short
@@ -222,12 +225,12 @@ fn too_small(scaler: &Autoscaler, quota: &ResourceQuota, spec: &PodSpec) -> Opti
         "raise {} in quota {name}, or lower maxReplicas",
         raises.join(" and ")
     );
-    let edit = scaler.edit_spec(
+    let edit = autoscaler.edit_spec(
         &Key::new(Kind::ResourceQuota, name),
         json!({"hard": needed}),
     );
     Some(
-        scaler
+        autoscaler
             .finding(&RULE, problem, fix)
             .at(Place::Field(&["spec", "maxReplicas"]))
             .edit(edit),

@@ -42,8 +42,8 @@ resource.",
 const REPLICAS: Place = Place::Field(&["spec", "replicas"]);
 const IN_THE_MANIFEST: &str = "the change is in the manifest, not in the cluster";
 
-fn check_manifest(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let (hpa, Some(workload)) = (scaler.hpa, scaler.workload()) else {
+fn check_manifest(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let (hpa, Some(workload)) = (autoscaler.hpa, autoscaler.workload()) else {
         return;
     };
     // An operator owns its workload's manifest, and zero has a rule of its own.
@@ -56,7 +56,7 @@ fn check_manifest(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
             hpa
         );
         let fix = stop_declaring(&hpa.target);
-        let finding = scaler
+        let finding = autoscaler
             .finding(&RULE, problem, fix)
             .on(hpa.target.clone())
             .at(REPLICAS);
@@ -145,11 +145,11 @@ fn lowered_count(namespace: &str, hpa: &Hpa, old: &Workload, new: &Workload) -> 
     )
 }
 
-fn check_resets(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let (hpa, Some(resets)) = (scaler.hpa, &scaler.view.measurements.resets) else {
+fn check_resets(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let (hpa, Some(resets)) = (autoscaler.hpa, &autoscaler.view.measurements.resets) else {
         return;
     };
-    let owner = scaler
+    let owner = autoscaler
         .workload()
         .and_then(|workload| workload.meta.owner.as_ref());
     let writer = match (owner, &resets.manager) {
@@ -173,7 +173,7 @@ fn check_resets(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
             owner.key()
         );
     }
-    let finding = scaler
+    let finding = autoscaler
         .finding(&RULE, problem, fix)
         .on(hpa.target.clone())
         .at(REPLICAS);

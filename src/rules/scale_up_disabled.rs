@@ -19,8 +19,8 @@ An HPA that never scales down is a common choice, and is not reported.",
     checks: &[Check::Hpa(EVERYWHERE, check)],
 };
 
-fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let hpa = scaler.hpa;
+fn check(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let hpa = autoscaler.hpa;
     if !hpa.scale_up_disabled {
         return;
     }
@@ -31,7 +31,7 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
     {
         let annotation = ScaledObject::PAUSED_SCALE_OUT;
         let problem = format!("{hpa} has the annotation {annotation}, so no load ever adds a pod");
-        let finding = scaler.finding(&RULE, problem, "remove the annotation".into());
+        let finding = autoscaler.finding(&RULE, problem, "remove the annotation".into());
         return findings.push(
             finding
                 .at(Place::Field(&["metadata", "annotations"]))
@@ -42,11 +42,11 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
         "{} has behavior.scaleUp.selectPolicy Disabled, so no load ever adds a pod",
         hpa
     );
-    let edit = scaler.edit_spec(
+    let edit = autoscaler.edit_spec(
         &hpa.key(),
         json!({"behavior": {"scaleUp": {"selectPolicy": "Max"}}}),
     );
-    let finding = scaler
+    let finding = autoscaler
         .finding(
             &RULE,
             problem,
@@ -58,6 +58,6 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
             "scaleUp",
             "selectPolicy",
         ]))
-        .note(forecast::effect(scaler, &Change::default()));
+        .note(forecast::effect(autoscaler, &Change::default()));
     findings.push(finding.edit(edit));
 }

@@ -20,30 +20,30 @@ Argo Rollout has to name the Rollout.",
     checks: &[Check::Hpa(EVERYWHERE, check)],
 };
 
-fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let (hpa, status) = (scaler.hpa, &scaler.hpa.status);
-    if scaler.view.is_canary(&hpa.target) {
+fn check(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let (hpa, status) = (autoscaler.hpa, &autoscaler.hpa.status);
+    if autoscaler.view.is_canary(&hpa.target) {
         return;
     }
     if let Some(scaled) = &hpa.scaled_object
         && (scaled.pause == Some(Pause::At(0))
-            || (scaled.pause == Some(Pause::AtCurrentCount) && scaler.replicas() == Some(0)))
+            || (scaled.pause == Some(Pause::AtCurrentCount) && autoscaler.replicas() == Some(0)))
     {
-        return findings.push(paused_at_zero(scaler));
+        return findings.push(paused_at_zero(autoscaler));
     }
-    if let Some(rollout) = scaler.rollout_using_target()
-        && (scaler.replicas() == Some(0)
+    if let Some(rollout) = autoscaler.rollout_using_target()
+        && (autoscaler.replicas() == Some(0)
             || rollout
                 .template_source
                 .as_ref()
                 .is_some_and(|it| it.is_scaled_down))
     {
-        return findings.push(left_on_template_source(scaler, rollout.key()));
+        return findings.push(left_on_template_source(autoscaler, rollout.key()));
     }
     // Before 1.36 there is no ScaledToZero condition, and such an HPA stays active at zero.
     let chose_zero = status.scaled_to_zero
         || (hpa.min_replicas == 0 && status.active && status.desired_replicas == 0);
-    if scaler.replicas() != Some(0)
+    if autoscaler.replicas() != Some(0)
         || (chose_zero && !status.is_disabled())
         || hpa.is_made_by_keda()
     {
@@ -55,24 +55,24 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
         _ => format!("at 0 replicas {hpa} is switched off, although minReplicas is {min}"),
     };
     let replicas = min.max(1);
-    let mut finding = scaler
+    let mut finding = autoscaler
         .finding(&RULE, problem, format!("scale {target} above 0"))
         .on(target.clone())
         .at(Place::Field(&["spec", "replicas"]))
-        .command(scaler.kubectl(format_args!(
+        .command(autoscaler.kubectl(format_args!(
             "scale {} --replicas {replicas}",
             target.for_kubectl()
         )));
-    if scaler.view.origin == Origin::Cluster {
+    if autoscaler.view.origin == Origin::Cluster {
         let max = hpa.max_replicas;
         finding = finding.note(format!("the count goes from 0 to {replicas}, and the metrics can then raise it to {max} replicas"));
     }
     findings.push(finding);
 }
 
-fn paused_at_zero(scaler: &Autoscaler) -> Finding {
-    let hpa = scaler.hpa;
-    let problem = if scaler.view.origin == Origin::Cluster && scaler.replicas() > Some(0) {
+fn paused_at_zero(autoscaler: &Autoscaler) -> Finding {
+    let hpa = autoscaler.hpa;
+    let problem = if autoscaler.view.origin == Origin::Cluster && autoscaler.replicas() > Some(0) {
         format!(
             "{hpa} is paused, and takes {} to 0 replicas when KEDA next reconciles it",
             hpa.target
@@ -81,27 +81,31 @@ fn paused_at_zero(scaler: &Autoscaler) -> Finding {
         format!("{hpa} is paused, and holds {} at 0 replicas", hpa.target)
     };
     let fix = keda::how_to_resume();
-    scaler
+    autoscaler
         .finding(&RULE, problem, fix)
         .at(Place::Field(&["metadata", "annotations"]))
         .manual("somebody paused it on purpose")
 }
 
 /// To scale the Deployment up would start a second set of pods.
-fn left_on_template_source(scaler: &Autoscaler, rollout: Key) -> Finding {
-    let hpa = scaler.hpa;
+fn left_on_template_source(autoscaler: &Autoscaler, rollout: Key) -> Finding {
+    let hpa = autoscaler.hpa;
     let problem = format!(
         "{hpa} targets {}, which only gives its template to {rollout} and is meant to stay at 0 replicas",
         hpa.target
     );
-    let finding = if let Some(other) = scaler.view.hpas_targeting(rollout.clone()).next() {
+    let finding = if let Some(other) = autoscaler.view.hpas_targeting(rollout.clone()).next() {
         let fix = format!("delete {hpa}, since {other} scales the Rollout");
-        scaler
+        autoscaler
             .finding(&RULE, problem, fix)
             .manual("the two may have different ranges and metrics")
     } else {
         let fix = format!("point scaleTargetRef at {rollout}");
-        target_missing::point_at(scaler, scaler.finding(&RULE, problem, fix), rollout.clone())
+        target_missing::point_at(
+            autoscaler,
+            autoscaler.finding(&RULE, problem, fix),
+            rollout.clone(),
+        )
     };
     finding.at(Place::REFERENCE).related_to(rollout)
 }

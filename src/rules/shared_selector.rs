@@ -22,8 +22,8 @@ to change the other workload's labels.",
     checks: &[Check::Hpa(EVERYWHERE, check)],
 };
 
-fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let Some(selector) = scaler.selector() else {
+fn check(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let Some(selector) = autoscaler.selector() else {
         return;
     };
     // An earlier rule may already ask for a change to the same workload or pod.
@@ -32,14 +32,14 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
         .map(|finding| finding.subject.clone())
         .collect();
     let skews_average = |pods: &&CountedPods| {
-        is_averaged(scaler.hpa, pods)
+        is_averaged(autoscaler.hpa, pods)
             && !reported.contains(&pods.object.key())
             && !reported.contains(&pods.workload_or_pod())
     };
-    for pods in scaler.other_workloads().filter(skews_average) {
-        if keeps_running(scaler, pods) {
+    for pods in autoscaler.other_workloads().filter(skews_average) {
+        if keeps_running(autoscaler, pods) {
             findings.push(running_pods_finding(
-                scaler,
+                autoscaler,
                 selector,
                 pods.workload_or_pod(),
             ));
@@ -49,17 +49,21 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
         .iter()
         .filter_map(|finding| finding.related.clone())
         .collect();
-    let succeeded = scaler.counted.iter().filter(skews_average).find(|pods| {
-        pods.object
-            .pod()
-            .is_some_and(|pod| pod.phase == Phase::Succeeded)
-            && !pods.of_target
-            && !scaler.is_leaving(pods)
-            && !related.contains(&pods.workload_or_pod())
-    });
+    let succeeded = autoscaler
+        .counted
+        .iter()
+        .filter(skews_average)
+        .find(|pods| {
+            pods.object
+                .pod()
+                .is_some_and(|pod| pod.phase == Phase::Succeeded)
+                && !pods.of_target
+                && !autoscaler.is_leaving(pods)
+                && !related.contains(&pods.workload_or_pod())
+        });
     if let Some(pods) = succeeded {
         findings.push(succeeded_pods_finding(
-            scaler,
+            autoscaler,
             selector,
             pods.workload_or_pod(),
         ));
@@ -67,10 +71,10 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
 }
 
 /// A workload with an HPA of its own is left to `overlapping-hpas`.
-fn keeps_running(scaler: &Autoscaler, pods: &CountedPods) -> bool {
-    let (view, other) = (scaler.view, pods.workload_or_pod());
+fn keeps_running(autoscaler: &Autoscaler, pods: &CountedPods) -> bool {
+    let (view, other) = (autoscaler.view, pods.workload_or_pod());
     pods.object.pod().is_none_or(Pod::is_live)
-        && !scaler.will_scale_down(&other)
+        && !autoscaler.will_scale_down(&other)
         && view
             .workload(&other)
             .is_none_or(|workload| workload.replicas > 0)
@@ -79,13 +83,13 @@ fn keeps_running(scaler: &Autoscaler, pods: &CountedPods) -> bool {
             .any(|hpa| hpa.reference.resolves())
 }
 
-fn running_pods_finding(scaler: &Autoscaler, selector: &Selector, other: Key) -> Finding {
-    let (hpa, target) = (scaler.hpa, &scaler.hpa.target);
+fn running_pods_finding(autoscaler: &Autoscaler, selector: &Selector, other: Key) -> Finding {
+    let (hpa, target) = (autoscaler.hpa, &autoscaler.hpa.target);
     let problem =
         format!("{hpa} also averages over {other}, which the selector {selector} matches");
-    if scaler.target.found().and_then(Object::target) == Some(&other) {
+    if autoscaler.target.found().and_then(Object::target) == Some(&other) {
         let fix = format!("scale {other} to 0 once {target} serves, or set workloadRef.scaleDown");
-        let finding = scaler
+        let finding = autoscaler
             .finding(&RULE, problem, fix)
             .on(target.clone())
             .related_to(other);
@@ -93,18 +97,18 @@ fn running_pods_finding(scaler: &Autoscaler, selector: &Selector, other: Key) ->
             .at(Place::Field(&["spec", "workloadRef"]))
             .manual("its pods may still carry the traffic");
     }
-    if scaler
+    if autoscaler
         .rollout_using_target()
         .is_some_and(|rollout| rollout.key() == other)
     {
         let fix = format!("point scaleTargetRef at {other}, which has the template of {target}");
-        let finding = scaler.finding(&RULE, problem, fix).related_to(other);
+        let finding = autoscaler.finding(&RULE, problem, fix).related_to(other);
         return finding
             .at(Place::REFERENCE)
             .manual("the Deployment's pods may still carry the traffic");
     }
     let fix = format!("give {target} and {other} labels that tell their pods apart");
-    scaler
+    autoscaler
         .finding(&RULE, problem, fix)
         .on(target.clone())
         .at(Place::Field(&["spec", "selector"]))
@@ -112,8 +116,8 @@ fn running_pods_finding(scaler: &Autoscaler, selector: &Selector, other: Key) ->
         .manual("a Service may select the same labels")
 }
 
-fn succeeded_pods_finding(scaler: &Autoscaler, selector: &Selector, other: Key) -> Finding {
-    let (hpa, target) = (scaler.hpa, &scaler.hpa.target);
+fn succeeded_pods_finding(autoscaler: &Autoscaler, selector: &Selector, other: Key) -> Finding {
+    let (hpa, target) = (autoscaler.hpa, &autoscaler.hpa.target);
     let problem = format!(
         "{hpa} also counts finished {other}, which has no samples and so slows its scaling"
     );
@@ -122,12 +126,12 @@ fn succeeded_pods_finding(scaler: &Autoscaler, selector: &Selector, other: Key) 
         "delete pod --selector {} --field-selector status.phase=Succeeded",
         quoted(selector)
     );
-    scaler
+    autoscaler
         .finding(&RULE, problem, fix)
         .on(target.clone())
         .related_to(other)
-        .command(scaler.kubectl(delete))
-        .note(forecast::effect(scaler, &Change::default()))
+        .command(autoscaler.kubectl(delete))
+        .note(forecast::effect(autoscaler, &Change::default()))
 }
 
 fn is_averaged(hpa: &Hpa, pods: &CountedPods) -> bool {

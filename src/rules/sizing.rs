@@ -28,12 +28,12 @@ pub(super) fn average_usage(
 }
 
 /// Whether the target's pods use a small part of their CPU requests. `None` without samples.
-pub(super) fn has_idle_cpu(scaler: &Autoscaler) -> Option<bool> {
+pub(super) fn has_idle_cpu(autoscaler: &Autoscaler) -> Option<bool> {
     /// In millicores, for pods that have no request to compare with.
     const IDLE_USAGE: f64 = 20.0;
     const IDLE_SHARE: f64 = 0.25;
-    let pods = scaler.target_pods()?;
-    let samples = scaler.samples_of(pods);
+    let pods = autoscaler.target_pods()?;
+    let samples = autoscaler.samples_of(pods);
     let usages = pods
         .spec
         .running()
@@ -45,11 +45,11 @@ pub(super) fn has_idle_cpu(scaler: &Autoscaler) -> Option<bool> {
 
 /// Whether some live pod of the target has another request than its template, as during a rollout.
 /// The utilization in the HPA's status is then not that of the template's request.
-pub(super) fn has_outdated_pods(scaler: &Autoscaler, metric: &ResourceMetric) -> bool {
+pub(super) fn has_outdated_pods(autoscaler: &Autoscaler, metric: &ResourceMetric) -> bool {
     let request = |pods: &CountedPods| missing_requests::request(&pods.spec, metric);
-    let next = scaler.target_pods().and_then(request);
+    let next = autoscaler.target_pods().and_then(request);
     let is_live = |pods: &&CountedPods| pods.object.pod().is_some_and(Pod::is_live);
-    let mut live = scaler.own().filter(is_live);
+    let mut live = autoscaler.own().filter(is_live);
     live.any(|pods| request(pods) != next)
 }
 
@@ -138,16 +138,18 @@ pub(super) fn with_requests(
 /// Gives a finding the edit that merges `template` into the template of these pods, after which
 /// they have the spec `next`. There is a command only where the rollout is safe.
 pub(super) fn with_template_edit(
-    scaler: &Autoscaler,
+    autoscaler: &Autoscaler,
     finding: Finding,
     pods: &CountedPods,
     template: Value,
     next: &PodSpec,
 ) -> Finding {
     let key = pods.workload_or_pod();
-    let edit = scaler.edit(&key, nested(key.kind.template_path(), template));
-    let (Some(workload), Some(rollout)) = (scaler.view.workload(&key), Rollout::of(scaler, pods))
-    else {
+    let edit = autoscaler.edit(&key, nested(key.kind.template_path(), template));
+    let (Some(workload), Some(rollout)) = (
+        autoscaler.view.workload(&key),
+        Rollout::of(autoscaler, pods),
+    ) else {
         return finding.edit(edit).manual(format!(
             "the pod template is part of {key}, which was not read"
         ));

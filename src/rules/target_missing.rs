@@ -20,30 +20,30 @@ is usual: Helm and Argo CD write an HPA before a StatefulSet or a custom resourc
     checks: &[Check::Hpa(EVERYWHERE, check), Check::Hpa(EVERYWHERE, check_workload_ref)],
 };
 
-fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let target = &scaler.hpa.target;
+fn check(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let target = &autoscaler.hpa.target;
     let may_be_scalable = target.kind.is_scalable() || target.kind == Kind::Custom;
-    let finding = match (scaler.scale(), scaler.target) {
-        (Some(Scale::NoSuchKind { near }), _) => unknown_kind(scaler, near.as_deref()),
-        (_, Lookup::Absent) if may_be_scalable => absent_target(scaler),
+    let finding = match (autoscaler.scale(), autoscaler.target) {
+        (Some(Scale::NoSuchKind { near }), _) => unknown_kind(autoscaler, near.as_deref()),
+        (_, Lookup::Absent) if may_be_scalable => absent_target(autoscaler),
         _ => return,
     };
     findings.push(finding.at(Place::REFERENCE).related_to(target.clone()));
 }
 
-fn check_workload_ref(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let (hpa, rollout) = (scaler.hpa, &scaler.hpa.target);
-    let Some(source) = scaler.target.found().and_then(Object::target) else {
+fn check_workload_ref(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let (hpa, rollout) = (autoscaler.hpa, &autoscaler.hpa.target);
+    let Some(source) = autoscaler.target.found().and_then(Object::target) else {
         return;
     };
-    if scaler.workload().is_none() || !matches!(scaler.view.get(source), Lookup::Absent) {
+    if autoscaler.workload().is_none() || !matches!(autoscaler.view.get(source), Lookup::Absent) {
         return;
     }
     let problem = format!(
         "{hpa} targets {rollout}, whose workloadRef names {source}, which {}",
-        absent(scaler)
+        absent(autoscaler)
     );
-    let finding = scaler.finding(
+    let finding = autoscaler.finding(
         &RULE,
         problem,
         format!("create {source}, or correct workloadRef"),
@@ -56,16 +56,16 @@ fn check_workload_ref(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
     );
 }
 
-fn absent(scaler: &Autoscaler) -> &'static str {
-    if scaler.view.origin == Origin::Files {
+fn absent(autoscaler: &Autoscaler) -> &'static str {
+    if autoscaler.view.origin == Origin::Files {
         "is not in these files"
     } else {
         "does not exist"
     }
 }
 
-fn unknown_kind(scaler: &Autoscaler, near: Option<&str>) -> Finding {
-    let hpa = scaler.hpa;
+fn unknown_kind(autoscaler: &Autoscaler, near: Option<&str>) -> Finding {
+    let hpa = autoscaler.hpa;
     let problem = format!(
         "{} targets {}, a kind that this cluster does not serve",
         hpa, hpa.reference
@@ -74,39 +74,42 @@ fn unknown_kind(scaler: &Autoscaler, near: Option<&str>) -> Finding {
         Some(kind) => format!("set scaleTargetRef.kind to {kind}"),
         None => "correct scaleTargetRef's apiVersion and kind, or install the CRD".into(),
     };
-    scaler
+    autoscaler
         .finding(&RULE, problem, fix)
         .manual("the target was not read, so the HPA's effect on it is not known")
 }
 
-fn absent_target(scaler: &Autoscaler) -> Finding {
-    let hpa = scaler.hpa;
-    let problem = format!("{hpa} targets {}, which {}", hpa.target, absent(scaler));
-    let fix = match near_match(scaler.view, hpa) {
+fn absent_target(autoscaler: &Autoscaler) -> Finding {
+    let hpa = autoscaler.hpa;
+    let problem = format!("{hpa} targets {}, which {}", hpa.target, absent(autoscaler));
+    let fix = match near_match(autoscaler.view, hpa) {
         Some(near) if near.kind.is_scalable() => {
             let fix = format!("point scaleTargetRef at {near}, if you meant that");
-            return point_at(scaler, scaler.finding(&RULE, problem, fix), near);
+            return point_at(autoscaler, autoscaler.finding(&RULE, problem, fix), near);
         }
         Some(near) => format!("create it or delete the HPA ({near} cannot be scaled)"),
         None => "create the target, or correct scaleTargetRef".into(),
     };
-    scaler
+    autoscaler
         .finding(&RULE, problem, fix)
         .manual("no scalable workload has a similar name")
 }
 
 /// Gives a finding the edit that makes the HPA target `near`.
-pub(super) fn point_at(scaler: &Autoscaler, finding: Finding, near: Key) -> Finding {
+pub(super) fn point_at(autoscaler: &Autoscaler, finding: Finding, near: Key) -> Finding {
     let reference = json!({"apiVersion": near.kind.api_version(), "kind": near.kind_name(), "name": near.name()});
     let spec = json!({"scaleTargetRef": reference});
-    let finding = finding.edit(scaler.edit_spec(&scaler.hpa.key(), spec.clone()));
+    let finding = finding.edit(autoscaler.edit_spec(&autoscaler.hpa.key(), spec.clone()));
     let corrected = Hpa {
         target: near,
-        ..scaler.hpa.clone()
+        ..autoscaler.hpa.clone()
     };
-    let finding =
-        target_reference::with_safe_start(&Autoscaler::new(scaler.view, &corrected), finding, spec);
-    missing_requests::with_needed_request(scaler, &corrected, finding)
+    let finding = target_reference::with_safe_start(
+        &Autoscaler::new(autoscaler.view, &corrected),
+        finding,
+        spec,
+    );
+    missing_requests::with_needed_request(autoscaler, &corrected, finding)
 }
 
 /// The HPA as the fix would leave it, if its target is absent and another has a similar name.

@@ -16,16 +16,16 @@ InvalidSelector until the CRD has a `labelSelectorPath` and its controller fills
     checks: &[Check::Hpa(EVERYWHERE, check)],
 };
 
-fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let (hpa, target) = (scaler.hpa, &scaler.hpa.target);
+fn check(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let (hpa, target) = (autoscaler.hpa, &autoscaler.hpa.target);
     let unscalable = |fix: &str| {
         let problem = format!(
             "{hpa} targets {target}, and a {} has no scale subresource",
             target.kind_name()
         );
-        scaler.finding(&RULE, problem, fix.into())
+        autoscaler.finding(&RULE, problem, fix.into())
     };
-    let finding = match (target.kind, scaler.scale()) {
+    let finding = match (target.kind, autoscaler.scale()) {
         (_, Some(Scale::NotServed)) => {
             unscalable("target a scalable kind, or declare subresources.scale in the CRD")
         }
@@ -34,7 +34,9 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
                 "the scale subresource of {target} has no selector, so {hpa} finds no pods"
             );
             let fix = "set subresources.scale.labelSelectorPath in the CRD, and have its controller fill that field";
-            scaler.finding(&RULE, problem, fix.into()).certain_if(false)
+            autoscaler
+                .finding(&RULE, problem, fix.into())
+                .certain_if(false)
         }
         (kind, _) if kind == Kind::Custom || kind.is_scalable() => return,
         _ => unscalable("target a Deployment or a StatefulSet, or delete the HPA"),

@@ -33,8 +33,8 @@ has a kind of that name. OpenShift finds a DeploymentConfig that has no group, s
     ],
 };
 
-fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let hpa = scaler.hpa;
+fn check(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let hpa = autoscaler.hpa;
     let Some(right) = hpa.reference.repaired() else {
         return;
     };
@@ -52,50 +52,50 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
         right.api_version, right.kind
     );
     let spec = json!({"scaleTargetRef": {"apiVersion": right.api_version, "kind": right.kind}});
-    let finding = scaler
+    let finding = autoscaler
         .finding(&RULE, problem, fix)
         .at(Place::REFERENCE)
         .certain_if(!resolves);
-    let finding = finding.edit(scaler.edit_spec(&hpa.key(), spec.clone()));
-    if resolves || scaler.view.origin == Origin::Files {
+    let finding = finding.edit(autoscaler.edit_spec(&hpa.key(), spec.clone()));
+    if resolves || autoscaler.view.origin == Origin::Files {
         findings.push(finding);
     } else {
-        findings.push(with_safe_start(scaler, finding, spec));
+        findings.push(with_safe_start(autoscaler, finding, spec));
     }
 }
 
-/// Completes a fix that makes an HPA find its target. `scaler` has that target, and `spec` is the
+/// Completes a fix that makes an HPA find its target. `autoscaler` has that target, and `spec` is the
 /// patch. The command keeps every running replica, and the advice says what the HPA will do next.
 pub(super) fn with_safe_start(
-    scaler: &Autoscaler,
+    autoscaler: &Autoscaler,
     mut finding: Finding,
     mut spec: Value,
 ) -> Finding {
-    let hpa = scaler.hpa;
+    let hpa = autoscaler.hpa;
     let mut change = Change::default();
-    if let Some(running) = capacity_drop::running_above_maximum(scaler) {
+    if let Some(running) = capacity_drop::running_above_maximum(autoscaler) {
         spec["maxReplicas"] = running.into();
         change.max_replicas = Some(running);
-        finding = finding.command(scaler.edit_spec(&hpa.key(), spec).kubectl_patch()).note(format!(
+        finding = finding.command(autoscaler.edit_spec(&hpa.key(), spec).kubectl_patch()).note(format!(
             "also raise maxReplicas to {running}, or the HPA cuts {running} running replicas to {} at once",
             hpa.max_replicas
         ));
     }
-    if scaler.view.origin != Origin::Cluster {
+    if autoscaler.view.origin != Origin::Cluster {
         return finding;
     }
-    if let Some(other) = overlapping_hpas::first_overlap(scaler) {
+    if let Some(other) = overlapping_hpas::first_overlap(autoscaler) {
         return finding.manual(format!(
             "{} counts the same pods, so both would then stop",
             other
         ));
     }
-    finding.note(forecast::effect(scaler, &change))
+    finding.note(forecast::effect(autoscaler, &change))
 }
 
 /// Finds an HPA that the webhook has repaired, and whose manifest is still wrong.
-fn check_last_applied(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let hpa = scaler.hpa;
+fn check_last_applied(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let hpa = autoscaler.hpa;
     let Some(applied) = hpa.applied_reference.as_deref() else {
         return;
     };
@@ -114,7 +114,7 @@ fn check_last_applied(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
         "scaleTargetRef:\n  apiVersion: {}\n  kind: {}\n  name: {}",
         right.api_version, right.kind, right.name
     );
-    let finding = scaler.finding(&RULE, problem, fix).at(Place::REFERENCE);
+    let finding = autoscaler.finding(&RULE, problem, fix).at(Place::REFERENCE);
     findings.push(
         finding
             .certain_if(false)

@@ -23,21 +23,21 @@ That is a warning because one release may rename the container in both objects."
 
 const MAX_NAMED_CONTAINERS: usize = 8;
 
-fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    for (at, metric) in scaler.hpa.resource_metrics() {
+fn check(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    for (at, metric) in autoscaler.hpa.resource_metrics() {
         let Some(wanted) = &metric.container else {
             continue;
         };
-        let mut workloads = scaler
+        let mut workloads = autoscaler
             .target_pods()
             .into_iter()
-            .chain(scaler.other_workloads());
+            .chain(autoscaler.other_workloads());
         if let Some(pods) = workloads.find(|pods| {
             pods.spec
                 .running()
                 .all(|container| container.name != wanted)
         }) {
-            let finding = finding(scaler, at, metric, wanted, pods).at(Place::Metric(at));
+            let finding = finding(autoscaler, at, metric, wanted, pods).at(Place::Metric(at));
             findings.push(
                 finding
                     .related_to(pods.workload_or_pod())
@@ -47,16 +47,16 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
     }
 }
 
-fn check_env_source(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let hpa = scaler.hpa;
-    let (Some(scaled), Some(target)) = (&hpa.scaled_object, scaler.workload()) else {
+fn check_env_source(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let hpa = autoscaler.hpa;
+    let (Some(scaled), Some(target)) = (&hpa.scaled_object, autoscaler.workload()) else {
         return;
     };
     let (wanted, spec) = (&scaled.env_source_container, &target.template.spec);
     let is_found = spec
         .container(wanted)
         .is_some_and(|it| it.role == Role::Regular);
-    let is_placeholder = scaler.view.origin == Origin::Files && wanted.contains(['$', '{']);
+    let is_placeholder = autoscaler.view.origin == Origin::Files && wanted.contains(['$', '{']);
     if wanted.is_empty() || is_found || is_placeholder || target.template_source.is_some() {
         return;
     }
@@ -65,7 +65,7 @@ fn check_env_source(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
         hpa.target
     );
     let fix = "set envSourceContainerName to one of those, or remove it to use the first".into();
-    let finding = scaler
+    let finding = autoscaler
         .finding(&RULE, problem, fix)
         .at(Place::Field(&[
             "spec",
@@ -77,17 +77,17 @@ fn check_env_source(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
 }
 
 fn finding(
-    scaler: &Autoscaler,
+    autoscaler: &Autoscaler,
     at: usize,
     metric: &ResourceMetric,
     wanted: &str,
     pods: &CountedPods,
 ) -> Finding {
-    let (hpa, workload) = (scaler.hpa, pods.workload_or_pod());
+    let (hpa, workload) = (autoscaler.hpa, pods.workload_or_pod());
     let problem = format!("{hpa} measures container {wanted}, which {workload} does not have");
     if !pods.of_target {
         let fix = format!("change the labels of {workload}, so that the HPA does not count it");
-        return scaler
+        return autoscaler
             .finding(&RULE, problem, fix)
             .manual("a Service may select the same labels");
     }
@@ -106,7 +106,7 @@ fn finding(
             "set the metric's container to one that the pods have, such as {}",
             shown.join(", ")
         );
-        return scaler
+        return autoscaler
             .finding(&RULE, problem, fix)
             .manual("no container has a similar name");
     };
@@ -118,13 +118,13 @@ fn finding(
         metric: Some((at, corrected.clone())),
         ..Change::default()
     };
-    let finding = scaler
+    let finding = autoscaler
         .finding(
             &RULE,
             problem,
             format!("set the metric's container to {meant}, if you meant that"),
         )
-        .command(scaler.patch_metric(at, "container", meant.into()))
-        .note(forecast::effect(scaler, &change));
-    missing_requests::with_request_for(scaler, at, corrected, finding)
+        .command(autoscaler.patch_metric(at, "container", meant.into()))
+        .note(forecast::effect(autoscaler, &change));
+    missing_requests::with_request_for(autoscaler, at, corrected, finding)
 }

@@ -19,14 +19,14 @@ with `scaleguard/` has no effect.",
     ],
 };
 
-fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let (view, hpa) = (scaler.view, scaler.hpa);
+fn check(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let (view, hpa) = (autoscaler.view, autoscaler.hpa);
     let mut keys = BTreeSet::from([
         hpa.key(),
         hpa.target.clone(),
         Key::new(Kind::Namespace, view.namespace),
     ]);
-    let counted = scaler.counted.iter().map(|counted| counted.object);
+    let counted = autoscaler.counted.iter().map(|counted| counted.object);
     let annotated = counted.filter(|object| object.meta().exception.is_some());
     keys.extend(annotated.map(Object::key));
     for object in keys.iter().filter_map(|key| view.get(key).found()) {

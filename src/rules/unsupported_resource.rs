@@ -17,11 +17,11 @@ Pods or External metric from a metrics adapter.",
     checks: &[Check::Hpa(EVERYWHERE, check)],
 };
 
-fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    for (at, metric) in scaler.hpa.resource_metrics() {
+fn check(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    for (at, metric) in autoscaler.hpa.resource_metrics() {
         if !metric.is_served() {
             findings.push(
-                finding(scaler, at, metric)
+                finding(autoscaler, at, metric)
                     .at(Place::Metric(at))
                     .detail(metric.into()),
             );
@@ -29,8 +29,8 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
     }
 }
 
-fn finding(scaler: &Autoscaler, at: usize, metric: &ResourceMetric) -> Finding {
-    let (hpa, resource) = (scaler.hpa, &metric.resource);
+fn finding(autoscaler: &Autoscaler, at: usize, metric: &ResourceMetric) -> Finding {
+    let (hpa, resource) = (autoscaler.hpa, &metric.resource);
     let problem = format!("{hpa} measures {resource}, which metrics-server does not report");
     let meant = match resource.to_lowercase().as_str() {
         "mem" => Some("memory"),
@@ -40,7 +40,7 @@ fn finding(scaler: &Autoscaler, at: usize, metric: &ResourceMetric) -> Finding {
     };
     let Some(meant) = meant else {
         let fix = "use cpu or memory, or a Pods metric from an adapter".into();
-        return scaler
+        return autoscaler
             .finding(&RULE, problem, fix)
             .manual("another metric needs another target");
     };
@@ -52,9 +52,9 @@ fn finding(scaler: &Autoscaler, at: usize, metric: &ResourceMetric) -> Finding {
         metric: Some((at, corrected.clone())),
         ..Change::default()
     };
-    let finding = scaler
+    let finding = autoscaler
         .finding(&RULE, problem, format!("name the resource {meant}"))
-        .command(scaler.patch_metric(at, "name", meant.into()))
-        .note(forecast::effect(scaler, &change));
-    missing_requests::with_request_for(scaler, at, corrected, finding)
+        .command(autoscaler.patch_metric(at, "name", meant.into()))
+        .note(forecast::effect(autoscaler, &change));
+    missing_requests::with_request_for(autoscaler, at, corrected, finding)
 }

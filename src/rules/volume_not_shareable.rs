@@ -13,14 +13,14 @@ that the HPA adds wait for it forever. Use a ReadWriteMany claim, or a StatefulS
     checks: &[Check::Hpa(EVERYWHERE, check)],
 };
 
-fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let hpa = scaler.hpa;
-    let (Some(workload), 2..) = (scaler.workload(), hpa.max_replicas) else {
+fn check(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let hpa = autoscaler.hpa;
+    let (Some(workload), 2..) = (autoscaler.workload(), hpa.max_replicas) else {
         return;
     };
     for (_, name) in workload.template.spec.claims.iter() {
         let key = Key::new(Kind::PersistentVolumeClaim, name);
-        let Some(claim) = scaler
+        let Some(claim) = autoscaler
             .view
             .get(&key)
             .found()
@@ -45,7 +45,7 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
         );
         let fix = "use a ReadWriteMany claim, or volumeClaimTemplates".into();
         findings.push(
-            scaler
+            autoscaler
                 .finding(&RULE, problem, fix)
                 .on(hpa.target.clone())
                 .related_to(key)

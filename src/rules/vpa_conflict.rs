@@ -15,16 +15,16 @@ undoes the other. Give them different resources with the VPA's `controlledResour
     checks: &[Check::Hpa(EVERYWHERE, check)],
 };
 
-fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    let hpa = scaler.hpa;
-    for vpa in scaler
+fn check(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    let hpa = autoscaler.hpa;
+    for vpa in autoscaler
         .view
         .targeting(hpa.target.clone())
         .filter_map(Object::vpa)
     {
         let shared = hpa
             .resource_metrics()
-            .filter(|(_, metric)| controls(scaler, vpa, metric));
+            .filter(|(_, metric)| controls(autoscaler, vpa, metric));
         let (positions, resources): (Vec<_>, BTreeSet<_>) = shared
             .map(|(at, metric)| (at, metric.resource.as_str()))
             .unzip();
@@ -40,7 +40,7 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
             "take {resources} out of the controlledResources of VPA {name}, or set its updateMode to Off"
         );
         findings.push(
-            scaler
+            autoscaler
                 .finding(&RULE, problem, fix)
                 .at(Place::Metric(first))
                 .related_to(Key::new(Kind::Vpa, name))
@@ -52,9 +52,9 @@ fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
 }
 
 /// Whether the VPA sets a request that the metric measures.
-fn controls(scaler: &Autoscaler, vpa: &Vpa, metric: &ResourceMetric) -> bool {
+fn controls(autoscaler: &Autoscaler, vpa: &Vpa, metric: &ResourceMetric) -> bool {
     let controls = |container: &str| vpa.controls(container, &metric.resource);
-    match (&metric.container, scaler.target_pods()) {
+    match (&metric.container, autoscaler.target_pods()) {
         _ if !metric.is_served() => false,
         (Some(container), _) => controls(container),
         (None, Some(pods)) => pods

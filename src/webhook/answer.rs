@@ -6,7 +6,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use json_patch::Patch;
 use serde::Serialize;
 
-use super::decision::{Judged, Judgement};
+use super::decision::{JudgedFinding, Judgement};
 use crate::{
     model::{Amounts, Key, Object},
     policy::Verdict,
@@ -170,7 +170,7 @@ impl Answer {
         for limit in &judgement.not_judged {
             answer.warn(&format!("scaleguard unchecked: run scaleguard audit; this write was not fully judged, because {limit}"));
         }
-        for Judged {
+        for JudgedFinding {
             finding, verdict, ..
         } in &judgement.findings
         {

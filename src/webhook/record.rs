@@ -3,7 +3,7 @@
 use super::{
     Webhook,
     answer::{FindingOutcome, warning},
-    decision::{Judged, Judgement},
+    decision::{JudgedFinding, Judgement},
     review::Review,
 };
 use crate::{
@@ -63,7 +63,7 @@ fn admitted(webhook: &Webhook, review: &Review, judgement: &Judgement) {
     }
     // Controllers discard warnings, so their faults are reported as Events.
     if !review.request.dry_run && judgement.object.meta().owner.is_some() {
-        for Judged { finding, hpa, .. } in &judgement.findings {
+        for JudgedFinding { finding, hpa, .. } in &judgement.findings {
             if finding.rule.default.denies() {
                 let event = Event::on_hpa(&review.request.namespace, hpa, "AdmittedWithFault");
                 webhook.events.record(event, &warning(finding));

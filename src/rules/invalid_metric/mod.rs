@@ -32,12 +32,16 @@ reported.",
     checks: &[Check::Hpa(EVERYWHERE, check)],
 };
 
-fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    for (at, metric) in scaler.hpa.metrics.iter().enumerate() {
+fn check(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    for (at, metric) in autoscaler.hpa.metrics.iter().enumerate() {
         let Some(metric) = metric.adapter() else {
             continue;
         };
-        let check = MetricCheck { scaler, at, metric };
+        let check = MetricCheck {
+            autoscaler,
+            at,
+            metric,
+        };
         let faults = [
             ("selector", check.selector()),
             ("describedObject", check.described_object()),
@@ -67,21 +71,21 @@ pub(super) fn stops_metric(finding: &Finding) -> bool {
 }
 
 struct MetricCheck<'a> {
-    scaler: &'a Autoscaler<'a>,
+    autoscaler: &'a Autoscaler<'a>,
     at: usize,
     metric: &'a AdapterMetric,
 }
 
 impl MetricCheck<'_> {
     fn finding(&self, fault: String, fix: String) -> Finding {
-        let hpa = self.scaler.hpa;
+        let hpa = self.autoscaler.hpa;
         let problem = format!("the {} of {} {fault}", hpa.metrics[self.at], hpa);
-        self.scaler.finding(&RULE, problem, fix)
+        self.autoscaler.finding(&RULE, problem, fix)
     }
 
     /// In a file, a tool such as Flux may still replace `${NAME}` with a valid value.
     fn is_placeholder(&self, text: &str) -> bool {
-        self.scaler.view.origin == Origin::Files
+        self.autoscaler.view.origin == Origin::Files
             && ["${", "$(", "{{"].iter().any(|start| text.contains(start))
     }
 
@@ -108,8 +112,11 @@ impl MetricCheck<'_> {
                 let fix = format!("set describedObject to apiVersion {api_version}, kind {kind}");
                 let right = json!({"apiVersion": api_version, "kind": kind, "name": object.name});
                 self.finding(fault, fix)
-                    .command(self.scaler.patch_metric(self.at, "describedObject", right))
-                    .note(forecast::effect(self.scaler, &Change::default()))
+                    .command(
+                        self.autoscaler
+                            .patch_metric(self.at, "describedObject", right),
+                    )
+                    .note(forecast::effect(self.autoscaler, &Change::default()))
             }
             described_object::Fault::Unknown { certain } => self
                 .finding(
@@ -153,8 +160,9 @@ impl MetricCheck<'_> {
                     "set target.type to Value".into(),
                 );
                 let target = json!({"type": "Value", "value": amount.to_string()});
-                let finding = finding.command(self.scaler.patch_metric(self.at, "target", target));
-                Some(finding.note(forecast::effect(self.scaler, &Change::default())))
+                let finding =
+                    finding.command(self.autoscaler.patch_metric(self.at, "target", target));
+                Some(finding.note(forecast::effect(self.autoscaler, &Change::default())))
             }
             (
                 AdapterSource::External,
@@ -195,23 +203,25 @@ impl MetricCheck<'_> {
             fault,
             format!("write the target as type AverageValue with averageValue {amount}"),
         )
-        .command(self.scaler.patch_metric(self.at, "target", target))
-        .note(forecast::effect(self.scaler, &change))
+        .command(self.autoscaler.patch_metric(self.at, "target", target))
+        .note(forecast::effect(self.autoscaler, &change))
     }
 
     fn name(&self) -> Option<Finding> {
-        let (scaler, name) = (self.scaler, &self.metric.name);
+        let (autoscaler, name) = (self.autoscaler, &self.metric.name);
         let lower_case = name.to_lowercase();
         // KEDA's adapter ignores the case.
         if self.metric.source != AdapterSource::External
             || lower_case == name
-            || scaler.hpa.is_made_by_keda()
+            || autoscaler.hpa.is_made_by_keda()
             || self.is_placeholder(name)
         {
             return None;
         }
-        let listed = scaler.view.served_metrics.get(&MetricsApi::External);
-        if scaler.reads_metric(self.at) || listed.is_some_and(|names| names.contains(&lower_case)) {
+        let listed = autoscaler.view.served_metrics.get(&MetricsApi::External);
+        if autoscaler.reads_metric(self.at)
+            || listed.is_some_and(|names| names.contains(&lower_case))
+        {
             return None;
         }
         let fault =

@@ -64,9 +64,11 @@ impl Injector {
 }
 
 pub fn finding(requests: &Requests, pods: &CountedPods, gap: &Gap) -> Finding {
-    let Requests { scaler, metric, .. } = *requests;
+    let Requests {
+        autoscaler, metric, ..
+    } = *requests;
     let problem = problem(requests, pods, gap);
-    let mut finding = scaler
+    let mut finding = autoscaler
         .finding(&RULE, problem, String::new())
         .on(pods.object.key())
         .detail(metric.into());
@@ -80,15 +82,15 @@ pub fn finding(requests: &Requests, pods: &CountedPods, gap: &Gap) -> Finding {
             resource: metric.resource.clone(),
         };
     }
-    match removal::advise(scaler, pods, &finding) {
+    match removal::advise(autoscaler, pods, &finding) {
         Some(removal) => removal.note(requests.effect()),
         None => advise_requests(requests, pods, gap, finding),
     }
 }
 
 fn problem(requests: &Requests, pods: &CountedPods, gap: &Gap) -> String {
-    let (scaler, resource, subject) = (
-        requests.scaler,
+    let (autoscaler, resource, subject) = (
+        requests.autoscaler,
         &requests.metric.resource,
         pods.object.key(),
     );
@@ -107,7 +109,7 @@ fn problem(requests: &Requests, pods: &CountedPods, gap: &Gap) -> String {
             )
         }
     };
-    let why_counted = match scaler.selector() {
+    let why_counted = match autoscaler.selector() {
         Some(selector) if !pods.of_target => {
             format!(", which counts it by the selector {selector},")
         }
@@ -115,7 +117,7 @@ fn problem(requests: &Requests, pods: &CountedPods, gap: &Gap) -> String {
     };
     format!(
         "{fault}, so {}{why_counted} cannot compute {resource} utilization",
-        scaler.hpa
+        autoscaler.hpa
     )
 }
 
@@ -271,8 +273,10 @@ fn advise_requests(
     gap: &Gap,
     mut finding: Finding,
 ) -> Finding {
-    let Requests { scaler, metric, .. } = *requests;
-    let suggestion = Suggestion::new(scaler, pods, metric, gap);
+    let Requests {
+        autoscaler, metric, ..
+    } = *requests;
+    let suggestion = Suggestion::new(autoscaler, pods, metric, gap);
     let additions = Additions::new(requests, pods, &suggestion);
     finding.fix.action = additions.advice(pods, gap, &metric.resource);
     finding = finding.yaml(additions.yaml(&metric.resource, suggestion.basis.is_none()));
@@ -280,7 +284,7 @@ fn advise_requests(
         finding = finding.note(ISTIO_NOTE.to_owned());
     }
     let Some(basis) = &suggestion.basis else {
-        if scaler.view.origin == Origin::Cluster {
+        if autoscaler.view.origin == Origin::Cluster {
             let amount = placeholder(&metric.resource);
             finding = finding.note(format!(
                 "no pod has a usage sample, so {amount} is only a placeholder"
@@ -291,7 +295,7 @@ fn advise_requests(
     let effect = if pods.of_target {
         let request = Some((metric, suggestion.pod_request(pods, metric)));
         forecast::effect(
-            scaler,
+            autoscaler,
             &Change {
                 request,
                 ..Change::default()
@@ -315,5 +319,5 @@ fn advise_requests(
     }
     let template = additions.template_patch(&metric.resource);
     let next = sizing::with_requests(&pods.spec, &suggestion.requests, &metric.resource);
-    sizing::with_template_edit(scaler, finding, pods, template, &next)
+    sizing::with_template_edit(autoscaler, finding, pods, template, &next)
 }

@@ -27,7 +27,7 @@ pub struct Suggestion<'a> {
 
 impl<'a> Suggestion<'a> {
     pub fn new(
-        scaler: &Autoscaler,
+        autoscaler: &Autoscaler,
         pods: &'a CountedPods,
         metric: &ResourceMetric,
         gap: &Gap<'a>,
@@ -40,7 +40,7 @@ impl<'a> Suggestion<'a> {
                 .filter(|container| metric.measures(&container.name))
                 .collect(),
         };
-        Self::from_usage(scaler, pods, metric, &containers).unwrap_or_else(|| Self {
+        Self::from_usage(autoscaler, pods, metric, &containers).unwrap_or_else(|| Self {
             requests: containers
                 .iter()
                 .map(|container| (*container, placeholder(&metric.resource)))
@@ -51,7 +51,7 @@ impl<'a> Suggestion<'a> {
 
     /// The amounts that put the pod as a whole at the HPA's target, shared out by usage.
     fn from_usage(
-        scaler: &Autoscaler,
+        autoscaler: &Autoscaler,
         pods: &CountedPods,
         metric: &ResourceMetric,
         containers: &[&'a Container],
@@ -59,7 +59,7 @@ impl<'a> Suggestion<'a> {
         let MetricValue::Utilization(percent @ 1..) = metric.target else {
             return None;
         };
-        let (resource, samples) = (&metric.resource, scaler.samples_of(pods));
+        let (resource, samples) = (&metric.resource, autoscaler.samples_of(pods));
         let usage =
             |container: &Container| sizing::average_usage(&samples, &container.name, resource);
         let usages = containers
@@ -78,9 +78,9 @@ impl<'a> Suggestion<'a> {
         // still as large as its container's usage (less under a target above 100%), and the forecast
         // says that the count will fall.
         let factor = (missing / usages.iter().sum::<f64>().max(1.0)).max(target.recip().min(1.0));
-        let at_minimum = scaler
+        let at_minimum = autoscaler
             .replicas()
-            .is_some_and(|replicas| replicas <= scaler.hpa.min_replicas);
+            .is_some_and(|replicas| replicas <= autoscaler.hpa.min_replicas);
         let smallest = if at_minimum && resource == "cpu" {
             SMALLEST_CPU
         } else {

@@ -50,12 +50,12 @@ not the default because a guessed request sets the scaling threshold.",
     checks: &[Check::Hpa(EVERYWHERE, check), Check::Write(check_pod)],
 };
 
-fn check(scaler: &Autoscaler, findings: &mut Vec<Finding>) {
-    for metric in utilization_metrics(scaler.hpa) {
-        let requests = Requests::new(scaler, metric);
+fn check(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
+    for metric in utilization_metrics(autoscaler.hpa) {
+        let requests = Requests::new(autoscaler, metric);
         let mut reported = BTreeSet::new();
         // Templates come first, so a pod is reported only where its template is not.
-        for pods in &scaler.counted {
+        for pods in &autoscaler.counted {
             if let Some(gap) = requests.gap_in(pods)
                 && reported.insert(pods.workload_or_pod())
             {
@@ -75,12 +75,12 @@ fn check_pod(write: &WriteUnderHpa, findings: &mut Vec<Finding>) {
     if utilization_metrics(hpa).all(|metric| has_request(&pod.spec, metric)) {
         return;
     }
-    let scaler = Autoscaler::new(write.before, hpa);
-    let Some(pods) = scaler.counted_pods(write.new) else {
+    let autoscaler = Autoscaler::new(write.before, hpa);
+    let Some(pods) = autoscaler.counted_pods(write.new) else {
         return;
     };
     for metric in utilization_metrics(hpa) {
-        let requests = Requests::new(&scaler, metric);
+        let requests = Requests::new(&autoscaler, metric);
         if let Some(gap) = requests.gap_in(&pods) {
             let certain = !hpa.meta.deleting && !requests.vpa_may_fill(&pods, &gap);
             let mut finding = advice::finding(&requests, &pods, &gap).certain_if(certain);
@@ -145,7 +145,7 @@ fn has_request(spec: &PodSpec, metric: &ResourceMetric) -> bool {
 
 /// The requests that one metric needs. What depends on all counted pods is worked out once.
 struct Requests<'a> {
-    scaler: &'a Autoscaler<'a>,
+    autoscaler: &'a Autoscaler<'a>,
     metric: &'a ResourceMetric,
     others_have_request: OnceCell<bool>,
     workloads_with_faulty_pods: OnceCell<BTreeSet<Key>>,
@@ -153,9 +153,9 @@ struct Requests<'a> {
 }
 
 impl<'a> Requests<'a> {
-    fn new(scaler: &'a Autoscaler<'a>, metric: &'a ResourceMetric) -> Self {
+    fn new(autoscaler: &'a Autoscaler<'a>, metric: &'a ResourceMetric) -> Self {
         Self {
-            scaler,
+            autoscaler,
             metric,
             others_have_request: OnceCell::new(),
             workloads_with_faulty_pods: OnceCell::new(),
@@ -166,7 +166,7 @@ impl<'a> Requests<'a> {
     /// How the count will change once no pod lacks the request, if the target's requests stay.
     fn effect(&self) -> Option<String> {
         self.effect
-            .get_or_init(|| forecast::effect(self.scaler, &Change::default()))
+            .get_or_init(|| forecast::effect(self.autoscaler, &Change::default()))
             .clone()
     }
 
@@ -176,7 +176,7 @@ impl<'a> Requests<'a> {
         match gap::request(&pods.spec, self.metric) {
             Err(containers) => Some(Gap::Missing(containers)),
             Ok(Some(Quantity::ZERO)) if pods.of_target && !self.others_have_request() => {
-                let next_pods = self.scaler.target_pods();
+                let next_pods = self.autoscaler.target_pods();
                 let is_replaced = pods.object.pod().is_some()
                     && next_pods.is_some_and(|next| has_request(&next.spec, self.metric));
                 if is_replaced { None } else { Some(Gap::Zero) }
@@ -188,7 +188,7 @@ impl<'a> Requests<'a> {
     fn others_have_request(&self) -> bool {
         *self.others_have_request.get_or_init(|| {
             // Between its runs a CronJob may have no pods.
-            self.scaler.counted.iter().any(|other| {
+            self.autoscaler.counted.iter().any(|other| {
                 !other.of_target
                     && other.object.kind() != Kind::CronJob
                     && has_request(&other.spec, self.metric)
@@ -198,12 +198,12 @@ impl<'a> Requests<'a> {
 
     /// Whether the gap is sure to fail the metric. Only then is it refused, or an error.
     fn is_certain(&self, pods: &CountedPods, gap: &Gap) -> bool {
-        let scaler = self.scaler;
-        let leaving = scaler.is_leaving(pods) || scaler.hpa.meta.deleting;
-        match (pods.object.workload(), scaler.view.origin) {
+        let autoscaler = self.autoscaler;
+        let leaving = autoscaler.is_leaving(pods) || autoscaler.hpa.meta.deleting;
+        match (pods.object.workload(), autoscaler.view.origin) {
             // A template in a running cluster: its pods and the HPA's status show the truth.
             (Some(workload), Origin::Cluster) if self.has_faulty_pod(workload) => true,
-            (Some(_), Origin::Cluster) if scaler.hpa.status.is_working() => false,
+            (Some(_), Origin::Cluster) if autoscaler.hpa.status.is_working() => false,
             // Any other template: unless it is being deleted, or the request may come from elsewhere.
             (Some(workload), _) => !leaving && !self.may_be_supplied(workload, pods, gap),
             // A pod that is about to be deleted or replaced is no reason to refuse a write.
@@ -231,7 +231,7 @@ impl<'a> Requests<'a> {
             None => false,
         };
         webhook_may_fill
-            || !self.scaler.view.knows(Kind::LimitRange)
+            || !self.autoscaler.view.knows(Kind::LimitRange)
             || self.vpa_may_fill(template, gap)
     }
 
@@ -239,7 +239,7 @@ impl<'a> Requests<'a> {
     fn vpa_may_fill(&self, pods: &CountedPods, gap: &Gap) -> bool {
         let is_controlled = |name| {
             let mut vpas = self
-                .scaler
+                .autoscaler
                 .view
                 .targeting(pods.workload_or_pod())
                 .filter_map(Object::vpa);
@@ -255,7 +255,7 @@ impl<'a> Requests<'a> {
     fn has_faulty_pod(&self, workload: &Workload) -> bool {
         let workloads = self.workloads_with_faulty_pods.get_or_init(|| {
             let pods = self
-                .scaler
+                .autoscaler
                 .counted
                 .iter()
                 .filter(|pods| pods.object.pod().is_some());
@@ -268,11 +268,11 @@ impl<'a> Requests<'a> {
 
     /// Whether a pod's workload now makes pods that have the request.
     fn is_outdated(&self, pod: &CountedPods) -> bool {
-        let scaler = self.scaler;
+        let autoscaler = self.autoscaler;
         let workload = pod
             .workload
             .as_ref()
-            .and_then(|key| scaler.view.workload(key));
+            .and_then(|key| autoscaler.view.workload(key));
         // If the template lacked the request too, it would be reported in place of its pods. So a
         // rollout will replace this pod. Nothing replaces a Job's pods.
         if workload.is_some_and(|workload| !matches!(workload.kind, Kind::Job | Kind::CronJob)) {
@@ -280,9 +280,9 @@ impl<'a> Requests<'a> {
         }
         // Creation times are whole seconds, so several pods can be the newest.
         let created = |pods: &CountedPods| pods.object.pod().map(|pod| pod.created.clone());
-        let newest = scaler.target_pods().and_then(created);
+        let newest = autoscaler.target_pods().and_then(created);
         pod.of_target
-            && scaler
+            && autoscaler
                 .own()
                 .any(|own| created(own) == newest && gap::request(&own.spec, self.metric).is_ok())
     }

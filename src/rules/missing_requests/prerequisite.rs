@@ -7,13 +7,17 @@ use crate::{
 
 /// If the corrected HPA would lack a request, the webhook would refuse the correction. The fix then
 /// adds the request first. A review and `check` report the request when the correction is written.
-pub fn with_needed_request(scaler: &Autoscaler, corrected: &Hpa, mut finding: Finding) -> Finding {
-    if scaler.view.origin != Origin::Cluster || finding.fix.command().is_err() {
+pub fn with_needed_request(
+    autoscaler: &Autoscaler,
+    corrected: &Hpa,
+    mut finding: Finding,
+) -> Finding {
+    if autoscaler.view.origin != Origin::Cluster || finding.fix.command().is_err() {
         return finding;
     }
     let (mut reported, mut needed) = (Vec::new(), Vec::new());
-    super::check(scaler, &mut reported);
-    super::check(&Autoscaler::new(scaler.view, corrected), &mut needed);
+    super::check(autoscaler, &mut reported);
+    super::check(&Autoscaler::new(autoscaler.view, corrected), &mut needed);
     let is_new = |needed: &Finding| !reported.iter().any(|it| it.same_fault(needed));
     let Some(needed) = needed.into_iter().find(is_new) else {
         return finding;
@@ -34,18 +38,18 @@ pub fn with_needed_request(scaler: &Autoscaler, corrected: &Hpa, mut finding: Fi
 
 /// The same for a fix that replaces the metric at this position.
 pub fn with_request_for(
-    scaler: &Autoscaler,
+    autoscaler: &Autoscaler,
     at: usize,
     metric: Metric,
     finding: Finding,
 ) -> Finding {
-    let mut metrics = scaler.hpa.metrics.to_vec();
+    let mut metrics = autoscaler.hpa.metrics.to_vec();
     metrics[at] = metric;
     let corrected = Hpa {
         metrics: metrics.into_iter().collect(),
-        ..scaler.hpa.clone()
+        ..autoscaler.hpa.clone()
     };
-    with_needed_request(scaler, &corrected, finding)
+    with_needed_request(autoscaler, &corrected, finding)
 }
 
 #[cfg(test)]

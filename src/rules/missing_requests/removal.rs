@@ -6,11 +6,11 @@ use crate::{
 };
 
 /// The finding with that fix. `None` where the fix is to edit a template.
-pub fn advise(scaler: &Autoscaler, pods: &CountedPods, finding: &Finding) -> Option<Finding> {
+pub fn advise(autoscaler: &Autoscaler, pods: &CountedPods, finding: &Finding) -> Option<Finding> {
     let is_stored =
-        scaler.view.origin != Origin::Files && pods.object.meta().version.resource_version != 0;
+        autoscaler.view.origin != Origin::Files && pods.object.meta().version.resource_version != 0;
     let removal = Removal {
-        scaler,
+        autoscaler,
         pods,
         finding,
     };
@@ -24,7 +24,7 @@ pub fn advise(scaler: &Autoscaler, pods: &CountedPods, finding: &Finding) -> Opt
 }
 
 struct Removal<'a> {
-    scaler: &'a Autoscaler<'a>,
+    autoscaler: &'a Autoscaler<'a>,
     pods: &'a CountedPods<'a>,
     finding: &'a Finding,
 }
@@ -37,7 +37,7 @@ impl Removal<'_> {
     }
 
     fn delete(&self, key: &Key) -> String {
-        self.scaler
+        self.autoscaler
             .kubectl(format_args!("delete {}", key.for_kubectl()))
     }
 
@@ -78,23 +78,27 @@ impl Removal<'_> {
     /// The owner's template has the request. `None` if the template was not read, in which case
     /// it is taken to lack the request too.
     fn replace(&self, pod: &Key, owner: &Key) -> Option<Finding> {
-        let scaler = self.scaler;
-        let workload = scaler.view.workload(owner)?;
-        let rollout = Rollout::of(scaler, self.pods)?;
+        let autoscaler = self.autoscaler;
+        let workload = autoscaler.view.workload(owner)?;
+        let rollout = Rollout::of(autoscaler, self.pods)?;
         let finding = if let Some(hold) = rollout.hold() {
             self.advising(hold.remedy).manual(hold.reason)
         } else if workload.strategy.rolls_out() && !workload.kind.is_crd() {
             // kubectl restarts only the built-in kinds.
             let restart = format!("rollout restart {}", owner.for_kubectl());
             self.advising(format!("let the rollout of {owner} finish, or restart it"))
-                .command(scaler.kubectl(restart))
+                .command(autoscaler.kubectl(restart))
         } else {
             self.advising(format!("delete {pod}, so that {owner} replaces it"))
                 .command(self.delete(pod))
         };
-        Some(rollout.guard(
-            finding,
-            &scaler.view.with_request_defaults(&workload.template.spec),
-        ))
+        Some(
+            rollout.guard(
+                finding,
+                &autoscaler
+                    .view
+                    .with_request_defaults(&workload.template.spec),
+            ),
+        )
     }
 }

@@ -9,7 +9,7 @@ use crate::model::{Hold, Kind, Object, PodSpec, Replacement, Workload};
 
 /// The replacement of a workload's pods.
 pub(super) struct Rollout<'a> {
-    scaler: &'a Autoscaler<'a>,
+    autoscaler: &'a Autoscaler<'a>,
     pods: &'a CountedPods<'a>,
     workload: &'a Workload,
 }
@@ -23,16 +23,16 @@ pub(super) struct Obstacle {
 
 impl<'a> Rollout<'a> {
     /// The rollout that replaces these pods. `None` if their workload was not read.
-    pub fn of(scaler: &'a Autoscaler<'a>, pods: &'a CountedPods<'a>) -> Option<Self> {
+    pub fn of(autoscaler: &'a Autoscaler<'a>, pods: &'a CountedPods<'a>) -> Option<Self> {
         // A target that has its template in another workload still makes the pods itself.
         let key = if pods.of_target {
-            &scaler.hpa.target
+            &autoscaler.hpa.target
         } else {
             pods.workload.as_ref()?
         };
-        let workload = scaler.view.workload(key)?;
+        let workload = autoscaler.view.workload(key)?;
         Some(Self {
-            scaler,
+            autoscaler,
             pods,
             workload,
         })
@@ -49,7 +49,7 @@ impl<'a> Rollout<'a> {
     }
 
     pub fn obstacle(&self, next: &PodSpec) -> Option<Obstacle> {
-        let ranges = self.scaler.view.all(Kind::LimitRange);
+        let ranges = self.autoscaler.view.all(Kind::LimitRange);
         let mut ranges = ranges.filter_map(Object::limit_range);
         ranges
             .find_map(|range| limit_range::refusal(range, next))
@@ -72,14 +72,14 @@ impl<'a> Rollout<'a> {
                 == Replacement::Rolling { max_unavailable: 0 },
         };
         Some(Obstacle {
-            remedy: replacement.shortage(self.scaler)?,
+            remedy: replacement.shortage(self.autoscaler)?,
             reason: "a quota would refuse the new pods".into(),
         })
     }
 
     /// The specs of the live pods, and how many pods have each.
     fn old_pods(&self) -> Vec<(&'a PodSpec, i64)> {
-        let pods = self.scaler.view.pods_of(self.workload.key());
+        let pods = self.autoscaler.view.pods_of(self.workload.key());
         let live = pods.filter_map(Object::pod).filter(|pod| pod.is_live());
         let specs: Vec<_> = live.map(|pod| (&pod.spec, 1)).collect();
         // A review may not have read the pods.

@@ -8,7 +8,7 @@ use super::{
     facts::{Facts, UncertainObjects},
     hpa_findings::Comparison,
     injection,
-    judgement::{Judged, Judgement},
+    judgement::{JudgedFinding, Judgement},
 };
 use crate::{
     model::{Object, Pod, Workload},
@@ -170,7 +170,7 @@ fn predecessor(facts: &Facts, after: &View) -> Option<Object> {
 }
 
 /// Two HPAs that overlap each report the other, and once is enough.
-fn is_mirrored_by(judged: &Judged, other: &Judged) -> bool {
+fn is_mirrored_by(judged: &JudgedFinding, other: &JudgedFinding) -> bool {
     let (own, theirs) = (&judged.finding, &other.finding);
     own.rule == theirs.rule
         && own.related.as_ref() == Some(&theirs.subject)

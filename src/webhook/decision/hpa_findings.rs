@@ -1,6 +1,6 @@
 //! The findings of one HPA that concern a write, each with its verdict.
 
-use super::{facts::Facts, judgement::Judged};
+use super::{facts::Facts, judgement::JudgedFinding};
 use crate::{
     model::{Hpa, Key, Mode, Object},
     policy::{Fault, History, Policy, ScaleDown, awaits_repair},
@@ -18,7 +18,7 @@ pub struct Comparison<'a> {
 }
 
 impl Comparison<'_> {
-    pub fn judge_hpa(&self, hpa: &Hpa) -> Vec<Judged> {
+    pub fn judge_hpa(&self, hpa: &Hpa) -> Vec<JudgedFinding> {
         let facts = self.facts;
         let (earlier, findings) = self.findings(hpa);
         if findings.is_empty() {
@@ -50,7 +50,7 @@ impl Comparison<'_> {
                 history: &history,
             };
             if let Some(verdict) = fault.verdict() {
-                judged.push(Judged {
+                judged.push(JudgedFinding {
                     finding: self.explained(&fault),
                     verdict,
                     hpa: hpa.clone(),

@@ -5,7 +5,7 @@ use super::{
     evidence::ProbedTemplate,
     facts::{Facts, UncertainObjects},
     injection,
-    judgement::{Judged, Judgement},
+    judgement::{JudgedFinding, Judgement},
 };
 use crate::{
     cluster::Failure,
@@ -68,7 +68,7 @@ fn warn_of_further_faults(judgement: &mut Judgement, with_them: Judgement, cause
             .any(|other| other.finding.same_fault(&judged.finding));
         if judged.verdict.refuses_when_enforcing() && !is_reported {
             judged.finding.problem += &format!(" (this depends on {cause})");
-            judgement.findings.push(Judged {
+            judgement.findings.push(JudgedFinding {
                 verdict: Verdict::Warn,
                 repair: None,
                 ..judged

@@ -11,7 +11,7 @@ pub struct Judgement {
     /// The written object. A pod has its injected containers marked and, in a dry run, the
     /// defaults of that run's LimitRanges.
     pub object: Object,
-    pub findings: Vec<Judged>,
+    pub findings: Vec<JudgedFinding>,
     /// The findings that an exception covers. They are not among `findings`.
     pub ignored: Vec<Finding>,
     /// The failed read that leaves the verdicts unconfirmed.
@@ -20,7 +20,7 @@ pub struct Judgement {
     pub not_judged: Vec<String>,
 }
 
-pub struct Judged {
+pub struct JudgedFinding {
     pub finding: Finding,
     pub verdict: Verdict,
     pub hpa: Hpa,

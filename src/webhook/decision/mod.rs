@@ -27,7 +27,7 @@ mod tests;
 use futures::future::join_all;
 use k8s_openapi::jiff::Timestamp;
 
-pub use self::judgement::{Judged, Judgement};
+pub use self::judgement::{JudgedFinding, Judgement};
 use self::{evidence::Evidence, facts::Facts};
 use super::{Endpoint, ReviewContext, Webhook};
 use crate::{cluster::Live, policy::Write};
