@@ -210,7 +210,8 @@ impl Server {
             discovery: self.discovery.clone(),
             events: self.events.clone(),
             peers: Peers::new(arguments.peers.clone(), &credentials.identity)?,
-            memory: Default::default(),
+            dry_runs: Default::default(),
+            exempt_writes: Default::default(),
         });
         let tls = Arc::new(credentials.identity.server_config()?).into();
         let router = webhook::router(webhook.clone(), credentials.paths.clone());

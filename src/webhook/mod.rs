@@ -7,7 +7,27 @@
 //! 4. `validate` or `mutate` asks `decision` for the verdicts.
 //! 5. `answer` words the response, and `record` writes the log line, the metrics and the Events.
 //!
-//! `dry_runs` and `exempt_writes` remember what the cluster does not store.
+//! `dry_runs` and `exempt_writes` remember what the cluster does not store. `reachability` answers
+//! the call with which scaleguard checks that the API server can reach it.
+//!
+//! These words have one meaning each, here and in `policy`, `rules` and `cluster`:
+//!
+//! | word | meaning |
+//! |---|---|
+//! | write | A create or an update that a client sends to the API server. |
+//! | review | The API server's call about one write. |
+//! | in flight | A write that scaleguard has admitted, and that the watch has not delivered yet. |
+//! | live read | A request to the API server during a review, as opposed to a lookup in the cache. |
+//! | probe | A pod that scaleguard creates as a dry run, to see what other webhooks add to it. |
+//! | bundle | The objects that one client sends as dry runs, one after the other. |
+//! | counted pods | The pods whose metrics an HPA reads: all that its target's selector matches. |
+//! | bare pod | A pod that has no controller. |
+//! | fault | Something that keeps an HPA from scaling well. |
+//! | finding | A rule's report of one fault. |
+//! | exception | The annotation `scaleguard/ignore`, with which a user accepts a fault. |
+//! | allowance | A kind of write that is admitted in spite of a fault, such as a rollback. |
+//! | verdict | What happens about one finding: it is refused, warned of or ignored. |
+//! | judgement | All findings of one write, each with its verdict. |
 
 mod answer;
 mod body;
@@ -47,13 +67,8 @@ pub struct Webhook {
     pub discovery: Arc<Discovery>,
     pub events: Arc<Events>,
     pub peers: Peers,
-    pub memory: Mutex<Memory>,
-}
-
-#[derive(Default)]
-pub struct Memory {
-    dry_runs: DryRuns,
-    exempt_writes: ExemptWrites,
+    pub dry_runs: Mutex<DryRuns>,
+    pub exempt_writes: Mutex<ExemptWrites>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -74,9 +89,11 @@ impl Endpoint {
 /// How one review arrived.
 struct ReviewContext {
     endpoint: Endpoint,
+    /// When the live reads must have ended.
     deadline: Instant,
-    /// This replica is the leader, and has been for a while.
+    /// This replica is the leader, and the others have had time to notice that.
     sees_every_write: bool,
+    /// `None` unless the write is a dry run.
     dry_run_client: Option<dry_runs::Client>,
 }
 
@@ -90,7 +107,7 @@ impl Webhook {
     pub async fn maintain(&self) {
         loop {
             self.peers.find_leader().await;
-            self.memory.lock().dry_runs.expire(Timestamp::now());
+            self.dry_runs.lock().expire(Timestamp::now());
             self.cache.expire_in_flight(Timestamp::now());
             tokio::time::sleep(Duration::from_secs(2)).await;
         }

@@ -71,6 +71,7 @@ pub async fn mutate(
     else {
         return Answer::default();
     };
+    // An object that is nested too deeply for this is not repaired. `/validate` still judges it.
     let Some(Ok(written)) = review.json().map(serde_json::from_str) else {
         return Answer::default();
     };

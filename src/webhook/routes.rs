@@ -32,7 +32,7 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 /// The share of a timeout that is used. The rest is for the answer to travel.
 const USABLE: f32 = 0.7;
 
-/// The body of a response.
+/// The body of a response: this replica's [`Answer`], or what the leader sent.
 struct Reply {
     outcome: ReviewOutcome,
     json: Bytes,
@@ -155,6 +155,7 @@ async fn reply(webhook: &Webhook, call: &Call, review: &Review<'_>) -> Reply {
         Some(object) if needs_review(webhook, review, object) => {
             Box::pin(forward_or_decide(webhook, call, review, object)).await
         }
+        // The cache lacks the workload. See `Review::with_scale_as_update`.
         None if review.is_scale() => Reply::unchecked(
             &review.request.uid,
             "its workload is very new, or is a revision of another workload",
@@ -198,6 +199,7 @@ async fn forward_or_decide(
             Endpoint::Validate => validate::validate(webhook, review, write, &context).await,
         }
     };
+    // A panic is a fault of scaleguard, so it must not stop the write, even under `failurePolicy: Fail`.
     match AssertUnwindSafe(answer).catch_unwind().await {
         Ok(answer) => Reply::of(&answer, &review.request.uid),
         Err(_) => Reply::unchecked(

@@ -18,6 +18,7 @@ use crate::{
 /// Whether a rule can apply. For nearly every pod the answer is no, and only the cache is read.
 pub fn needs_review(webhook: &Webhook, review: &Review, object: &Object) -> bool {
     let request = &review.request;
+    // Nothing may hold up a deletion, such as by refusing to remove a finalizer.
     if object.meta().deleting {
         return false;
     }
@@ -28,8 +29,10 @@ pub fn needs_review(webhook: &Webhook, review: &Review, object: &Object) -> bool
     match object {
         // A controller relabels its running pods, and must never be stopped from that.
         Object::Pod(pod) if request.old.is_some() => pod.meta.owner.is_none(),
-        // scaleguard's own probe is not reviewed.
+        // scaleguard's own probe is not reviewed. Anyone can set its annotation, but a dry run
+        // stores nothing.
         Object::Pod(pod) if request.dry_run => !pod.is_probe,
+        // Only `missing-requests` applies to a controller's pod.
         Object::Pod(pod) if pod.meta.owner.is_some() => {
             !pod.spec.has_all_requests() && may_be_counted(webhook, &request.namespace, object)
         }
@@ -38,6 +41,7 @@ pub fn needs_review(webhook: &Webhook, review: &Review, object: &Object) -> bool
     }
 }
 
+/// Whether an HPA counts the pod, or a write in flight may lead to that.
 fn may_be_counted(webhook: &Webhook, namespace: &str, pod: &Object) -> bool {
     let cache = webhook.cache.read();
     let is_counted = cache
@@ -55,6 +59,8 @@ pub fn needs_leader(webhook: &Webhook, review: &Review, object: &Object) -> bool
     match object {
         Object::Namespace(_) => false,
         _ if request.dry_run => true,
+        // A controller's pods are many, so each replica judges them itself. The leader is needed
+        // only for the allowance `excused-workload`.
         Object::Pod(pod) if pod.meta.owner.is_some() => {
             webhook.config.exempts_anyone()
                 && may_be_in_first_rollout(webhook, &request.namespace, pod)
@@ -88,9 +94,8 @@ pub async fn validate(
     if let Some(client) = &context.dry_run_client {
         let cache = webhook.cache.read();
         webhook
-            .memory
-            .lock()
             .dry_runs
+            .lock()
             .begin(client, write.key(), &cache.changes, Timestamp::now());
     }
 
@@ -103,12 +108,10 @@ pub async fn validate(
     match &context.dry_run_client {
         Some(client) => {
             let bytes = review.json().map_or(0, str::len);
-            webhook.memory.lock().dry_runs.remember(
-                client,
-                judgement.object,
-                write.template,
-                bytes,
-            );
+            webhook
+                .dry_runs
+                .lock()
+                .remember(client, judgement.object, write.template, bytes);
         }
         None => record_in_flight(webhook, review, write),
     }
@@ -117,12 +120,9 @@ pub async fn validate(
 
 fn record_exempt_write(webhook: &Webhook, review: &Review, write: Write) {
     let key = write.key();
+    // The allowance `excused-workload` asks only about these kinds.
     if key.kind.is_autoscaler() || key.kind == Kind::Deployment {
-        webhook
-            .memory
-            .lock()
-            .exempt_writes
-            .record(&write.namespace, &key);
+        webhook.exempt_writes.lock().record(&write.namespace, &key);
     }
     record_in_flight(webhook, review, write);
 }
@@ -137,9 +137,11 @@ fn warn_of_label(webhook: &Webhook, namespace: &Object) -> Answer {
     Answer::of_warnings(findings.iter().map(warning))
 }
 
+/// Makes later reviews wait until this admitted write is stored.
 fn record_in_flight(webhook: &Webhook, review: &Review, write: Write) {
     // An update that changes nothing is not stored, so no watch would ever deliver it.
     let is_unchanged = write.old.as_ref() == Some(&write.object) && !write.starts_rollout();
+    // A controller's pods are too many to wait for. Later reviews judge their workload instead.
     if !is_unchanged && write.controller_pod().is_none() {
         let replaces = write.old.as_ref().unwrap_or(&write.object).meta().version;
         webhook

@@ -21,6 +21,7 @@ pub const MAX_HPAS_OF_PODS: usize = 20;
 /// The same for an object that can affect a whole namespace, such as a quota.
 const MAX_HPAS: usize = 2_000;
 
+/// The verdicts that the rules and the policy give, if the facts are complete.
 pub fn compare(facts: &Facts, uncertain: UncertainObjects) -> Judgement {
     let stored = facts.view(uncertain);
     let observed = observed_workloads(facts, &stored);
@@ -106,6 +107,8 @@ fn observed_workloads(facts: &Facts, view: &View) -> Inventory {
         .collect()
 }
 
+/// A workload with what other webhooks add to its pods. While that still needs a read, the
+/// template decides for this round, and `plan` asks for the read if it matters.
 fn with_observed_pods(facts: &Facts, object: &Object, probe: ProbedTemplate) -> Object {
     let Some(workload) = object.workload() else {
         return object.clone();
@@ -169,7 +172,8 @@ fn predecessor(facts: &Facts, after: &View) -> Option<Object> {
     )
 }
 
-/// Two HPAs that overlap each report the other, and once is enough.
+/// Two HPAs that overlap each report the other, and once is enough. A refusal is never dropped in
+/// favour of a warning.
 fn is_mirrored_by(judged: &JudgedFinding, other: &JudgedFinding) -> bool {
     let (own, theirs) = (&judged.finding, &other.finding);
     own.rule == theirs.rule

@@ -79,7 +79,7 @@ pub fn observe(
 }
 
 /// Under `missing-requests: repair`, scaleguard itself gives injected containers their requests
-/// when the pod is created.
+/// when the pod is created. The mode is not tested, because `warn` reports what `enforce` would do.
 fn with_repaired_sidecars(facts: &Facts, mut observed: Observed) -> Observed {
     let view = facts.view(UncertainObjects::None);
     let policy = Policy::new(facts.config, &view, facts.now);

@@ -9,7 +9,7 @@
 //! 4. `read` does that, and the loop below starts again.
 //!
 //! Only this file and `read` are async, and only they look at the clock. An object is read again
-//! only if it changes during the review. One read is also put in the cache: that of a custom target.
+//! only if it may have changed during the review.
 
 mod affected;
 mod compare;
@@ -47,12 +47,10 @@ pub async fn decide(webhook: &Webhook, write: &Write, context: &ReviewContext) -
     // changed. After the deadline such a read fails, and then `plan` asks for nothing.
     loop {
         let reads = {
-            let (cache, mut memory) = (webhook.cache.read(), webhook.memory.lock());
+            let cache = webhook.cache.read();
+            let mut dry_runs = webhook.dry_runs.lock();
+            let exempt_writes = webhook.exempt_writes.lock();
             evidence.forget_changed(&cache.changes, &write.namespace);
-            let super::Memory {
-                dry_runs,
-                exempt_writes,
-            } = &mut *memory;
             let facts = Facts {
                 write,
                 config: &webhook.config,
@@ -62,7 +60,7 @@ pub async fn decide(webhook: &Webhook, write: &Write, context: &ReviewContext) -
                     .dry_run_client
                     .as_ref()
                     .and_then(|client| dry_runs.recall(client, &cache.changes)),
-                exempt_writes,
+                exempt_writes: &exempt_writes,
                 sees_every_write: context.sees_every_write,
                 now: Timestamp::now(),
             };

@@ -38,11 +38,14 @@ pub fn reads_before_verdict(facts: &Facts, judgement: &Judgement) -> Vec<Read> {
     first_reads(facts, judgement, &steps)
 }
 
+/// For `/mutate`, which never refuses. A finding that would be refused is repaired there, and
+/// needs the same proof.
 pub fn reads_before_repair(facts: &Facts, judgement: &Judgement) -> Vec<Read> {
     let steps: &[Step] = match facts.write.object {
+        // The pod in the review already has its injected containers.
         Object::Pod(_) => &[],
         Object::Hpa(_) => &[confirm_reference_repair],
-        // The old count is in the review, and the HPA is in the cache.
+        // Only `replicas-fight` is left. The old count is in the review, and the HPA in the cache.
         _ if !facts.config.may_repair(&missing_requests::RULE) => &[],
         _ => &[
             wait_for_writes_in_flight,
@@ -64,6 +67,7 @@ struct Plan<'a> {
 }
 
 fn first_reads(facts: &Facts, judgement: &Judgement, steps: &[Step]) -> Vec<Read> {
+    // After a failed read nothing is refused, so further reads would only delay the write.
     if facts.evidence.failure.is_some() {
         return Vec::new();
     }
@@ -74,18 +78,23 @@ fn first_reads(facts: &Facts, judgement: &Judgement, steps: &[Step]) -> Vec<Read
         view: facts.view(UncertainObjects::None).with(&written),
         uncertain_view: facts.view(UncertainObjects::All).with(&written),
     };
-    let mut reads = Vec::new();
-    for read in steps
-        .iter()
-        .map(|step| step(&plan))
-        .find(|reads| !reads.is_empty())
-        .unwrap_or_default()
-    {
-        if !reads.contains(&read) {
-            reads.push(read);
+    for step in steps {
+        let reads = step(&plan);
+        if !reads.is_empty() {
+            return without_repeats(reads);
         }
     }
-    reads
+    Vec::new()
+}
+
+fn without_repeats(reads: Vec<Read>) -> Vec<Read> {
+    let mut distinct = Vec::new();
+    for read in reads {
+        if !distinct.contains(&read) {
+            distinct.push(read);
+        }
+    }
+    distinct
 }
 
 /// Earlier writes that affect the same HPAs must be stored, or have failed.
@@ -134,6 +143,7 @@ fn read_counted_pods(plan: &Plan) -> Vec<Read> {
     let target = match &write.object {
         Object::Hpa(hpa) if hpa.is_paused() => return Vec::new(),
         Object::Hpa(hpa) if write.changes_counted_pods() => &hpa.target,
+        // The pods may show why it fails, which the user is then told.
         Object::Hpa(hpa) if write.changes_spec() && hpa.status.is_failing() => &hpa.target,
         Object::Workload(_) if write.old.is_none() && plan.is_target(&write.key()) => &write.key(),
         _ => return Vec::new(),
@@ -208,7 +218,9 @@ fn depends_on_containers(finding: &Finding) -> bool {
     finding.rule == &missing_requests::RULE || finding.rule == &unknown_container::RULE
 }
 
-/// The client may have sent another write at the same time, which removes the fault.
+/// The client may have sent another write at the same time, which removes the fault. A dry run
+/// and a write in mode `warn` wait too, so that they predict the real refusal. A pod does not,
+/// because only its own requests count.
 fn wait_for_simultaneous_writes(plan: &Plan) -> Vec<Read> {
     let (facts, written) = (plan.facts, plan.facts.write.key());
     // Another object of the fault may be written next if it exists, or is a scalable workload.
@@ -256,6 +268,7 @@ fn confirm_refusals(plan: &Plan) -> Vec<Read> {
     reads
 }
 
+/// The objects in the findings, their targets and owners, and the Namespace for its mode label.
 fn objects_behind(plan: &Plan, refusals: &[&Finding]) -> BTreeSet<Key> {
     let mut keys: BTreeSet<_> = refusals
         .iter()
@@ -322,7 +335,8 @@ fn revisions(plan: &Plan) -> Option<Read> {
     Some(Read::Revisions(workload.clone().into()))
 }
 
-/// The namespace's mode, and the replicas that the repaired HPA could take away.
+/// The namespace's mode, whether the target's kind is served, and the replicas that the repaired
+/// HPA could take away.
 fn confirm_reference_repair(plan: &Plan) -> Vec<Read> {
     let write = plan.facts.write;
     let Some(hpa) = write.object.hpa() else {
@@ -334,7 +348,7 @@ fn confirm_reference_repair(plan: &Plan) -> Vec<Read> {
         .and_then(Object::hpa)
         .map(|stored| &stored.reference);
     if stored == hpa.reference.repaired().as_ref() {
-        // The same manifest is applied again.
+        // The same manifest is applied again, and its repair restores the stored reference.
         return Vec::new();
     }
     let mut reads =

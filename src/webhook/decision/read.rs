@@ -27,7 +27,8 @@ pub async fn perform(read: Read, live: Live<'_>, cache: &Cache, write: &Write) -
                 && key.kind == Kind::Custom
                 && !write.dry_run
             {
-                // The reviews of its pods need its selector before the next poll.
+                // Custom targets are polled, not watched. The reviews of this one's pods need its
+                // selector before the next poll, so this read alone is also put in the cache.
                 let object = stored.as_ref().map(|stored| stored.object.clone());
                 cache.record(live.namespace, key.clone(), object);
             }
@@ -39,6 +40,7 @@ pub async fn perform(read: Read, live: Live<'_>, cache: &Cache, write: &Write) -
             ReadResult::Pods(selector, pods)
         }
         Read::Samples(selector) => {
+            // The other half of the time is for objects that change meanwhile, and are read again.
             let allowed = SAMPLES_TIMEOUT.min((live.deadline - Instant::now()) / 2);
             match timeout(allowed, pod_samples(live.api, live.namespace, &selector)).await {
                 Ok(Ok(samples)) => ReadResult::Samples(Some(samples)),
@@ -69,6 +71,8 @@ pub async fn perform(read: Read, live: Live<'_>, cache: &Cache, write: &Write) -
     }
 }
 
+/// Waits for the watch to deliver a write, and reads the object between the waits. No watch
+/// delivers a pod, so that is read at once.
 async fn await_outcome(write: AdmittedWrite, live: Live<'_>) -> ReadResult {
     let key = write.object.key();
     let is_watched = key.kind != Kind::Pod;
