@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{
     parallel,
     stream::Stream,
-    unread::{Unread, has_comment_for_value, require_filled_in},
+    unread::{Unread, has_comment_for_value, is_placeholder, require_filled_in},
     yaml::{self, Document, Node, Path},
 };
 use crate::{
@@ -256,7 +256,14 @@ impl Reader<'_> {
     ) -> Result<(Option<Object>, Vec<Finding>), Unread> {
         // The API server drops the status.
         let object = Kind::ScaledObject.deserialize(&node.retaining("status", |_| false));
-        let object = object.map_err(|error| self.unread(error))?;
+        let mut object = object.map_err(|error| self.unread(error))?;
+        // A placeholder may name any container.
+        if let Object::Hpa(hpa) = &mut object
+            && let Some(scaled) = &mut Arc::make_mut(hpa).scaled_object
+            && is_placeholder(&scaled.env_source_container)
+        {
+            scaled.env_source_container.clear();
+        }
         let mut faults = rules::check_text(&AsWritten {
             key: object.key(),
             api_version,

@@ -43,7 +43,7 @@ pub fn require_filled_in<'p>(
 }
 
 /// Whether a value is, or holds, a variable or an action.
-fn is_placeholder(value: &str) -> bool {
+pub fn is_placeholder(value: &str) -> bool {
     let is_variable = |(at, _)| {
         value[at + 1..].starts_with(|next: char| next.is_ascii_alphabetic() || "{(".contains(next))
     };

@@ -64,7 +64,8 @@ fn check_schema(written: &AsWritten, findings: &mut Vec<Finding>) {
 /// Empty for a plain HPA.
 fn check_scaled_object(hpa: &Hpa) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for mut error in validation::scaled_object(hpa) {
+    let errors = hpa.scaled_object.iter().flat_map(|scaled| &scaled.errors);
+    for mut error in errors.cloned() {
         // No two errors have the same words.
         let detail = Detail::Spec(error.problem.as_str().into());
         if error.certain && hpa.hpa_uid().is_some() {

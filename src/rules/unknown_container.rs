@@ -1,5 +1,5 @@
 use super::{
-    Action, Autoscaler, Check, CountedPods, EVERYWHERE, Finding, Origin, Place, Rule,
+    Action, Autoscaler, Check, CountedPods, EVERYWHERE, Finding, Place, Rule,
     forecast::{self, Change},
     missing_requests,
 };
@@ -56,8 +56,7 @@ fn check_env_source(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
     let is_found = spec
         .container(wanted)
         .is_some_and(|it| it.role == Role::Regular);
-    let is_placeholder = autoscaler.view.origin == Origin::Files && wanted.contains(['$', '{']);
-    if wanted.is_empty() || is_found || is_placeholder || target.template_source.is_some() {
+    if wanted.is_empty() || is_found || target.template_source.is_some() {
         return;
     }
     let problem = format!(

@@ -154,28 +154,31 @@ impl<'a, 'c> Application<'a, 'c> {
         let helm = &source["helm"];
         let written = helm["valueFiles"].items().map(Json::text);
         let written = written.filter(|path| !is_encrypted(path));
-        let paths: Vec<_> = written.map(|path| self.with_variables(path)).collect();
-        let is_pattern = |path: &str| path.contains(['*', '?', '[']);
-        let named = paths.iter().filter(|path| !is_pattern(path));
-        let named: HashSet<_> = named
-            .flat_map(|path| self.files_matching(path, source))
+        let matches: Vec<_> = written
+            .map(|path| self.with_variables(path))
+            .map(|path| (self.files_matching(&path, source), path))
+            .collect();
+        let named: HashSet<_> = matches
+            .iter()
+            .filter(|(_, path)| !wildcards::is_pattern(path))
+            .flat_map(|(files, _)| files.clone())
             .collect();
         let (mut values, mut passed) = (Vec::new(), HashSet::new());
-        for path in &paths {
+        for (mut files, path) in matches {
+            let is_pattern = wildcards::is_pattern(&path);
             if remote_chart(source).is_some() && !path.starts_with('$') {
                 ensure!(
-                    !is_pattern(path),
+                    !is_pattern,
                     "{path} is a pattern inside a remote chart, which is not supported"
                 );
-                values.push(Values::ChartFile(path.clone()));
+                values.push(Values::ChartFile(path));
                 continue;
             }
-            let mut files = self.files_matching(path, source);
             ensure!(
                 !files.is_empty() || helm["ignoreMissingValueFiles"] == true,
                 "its values file {path} is not in this repository"
             );
-            if is_pattern(path) {
+            if is_pattern {
                 files.retain(|file| !named.contains(file));
             }
             files.retain(|file| passed.insert(file.clone()));

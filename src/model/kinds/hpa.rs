@@ -92,7 +92,8 @@ impl Hpa {
 
     /// False for a ScaledObject of which KEDA can make no HPA. The API server validates an HPA.
     pub fn is_valid(&self) -> bool {
-        self.scaled_object.as_ref().is_none_or(|it| it.is_valid)
+        let mut errors = self.scaled_object.iter().flat_map(|scaled| &scaled.errors);
+        !errors.any(|error| error.certain)
     }
 
     /// The Resource and ContainerResource metrics, each with its position in `spec.metrics`.

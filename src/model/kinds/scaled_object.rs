@@ -6,7 +6,8 @@ use serde::Deserialize;
 use super::hpa::{Behavior, DEFAULT_TOLERANCE};
 use crate::model::{
     AdapterMetric, AdapterSource, Condition, Hpa, HpaStatus, Kind, List, Map, Metric, MetricValue,
-    Quantity, RawObject, Reference, ResourceMetric, Selector, Text, validation,
+    Quantity, RawObject, Reference, ResourceMetric, Selector, Text,
+    validation::{self, FieldError},
 };
 
 const DEFAULT_MAX_REPLICAS: i32 = 100;
@@ -24,8 +25,8 @@ pub struct ScaledObject {
     pub triggers: List<Trigger>,
     pub behavior: Behavior,
     pub scaling_modifiers: ScalingModifiers,
-    /// KEDA can make an HPA of its spec.
-    pub is_valid: bool,
+    /// KEDA makes no HPA of its spec if one of these is certain.
+    pub errors: Vec<FieldError>,
     /// KEDA deletes the HPA of a paused ScaledObject.
     pub pause: Option<Pause>,
     /// The value of the annotation `paused-replicas`, if that is no replica count.
@@ -305,7 +306,7 @@ impl From<RawObject<Spec, Status>> for Hpa {
             triggers: spec.triggers.into_iter().map(Trigger::trimmed).collect(),
             behavior: config.behavior.unwrap_or_default(),
             scaling_modifiers: advanced.scaling_modifiers.unwrap_or_default(),
-            is_valid: true,
+            errors: Vec::new(),
             pause,
             bad_paused_replicas: annotations
                 .keda_paused_replicas
@@ -348,7 +349,7 @@ impl From<RawObject<Spec, Status>> for Hpa {
         };
         let errors = validation::scaled_object(&hpa);
         if let Some(scaled) = &mut hpa.scaled_object {
-            scaled.is_valid = !errors.iter().any(|error| error.certain);
+            scaled.errors = errors;
         }
         hpa
     }

@@ -7,5 +7,6 @@ mod triggers;
 mod validator;
 
 pub use hpa::{hpa_spec, is_hpa_field, unknown_hpa_version};
-pub use scaled_object::{scaled_object, scaled_object_spec};
+pub(super) use scaled_object::scaled_object;
+pub use scaled_object::scaled_object_spec;
 pub use validator::FieldError;

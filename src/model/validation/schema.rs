@@ -199,6 +199,8 @@ const TRIGGER: Shape = Fields(&[
     required("metadata", Strings),
 ]);
 
+/// Only the names of the fields. The CRD accepts values that an HPA may not have, and KEDA then
+/// fails, unless the ScaledObject is paused.
 const BEHAVIOR_FIELDS: Shape = Fields(&[
     optional("scaleUp", SCALING_RULES_FIELDS),
     optional("scaleDown", SCALING_RULES_FIELDS),

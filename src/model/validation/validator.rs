@@ -16,6 +16,7 @@ const V2_BETA1_FIELDS: [&str; 4] = [
     "metricName",
 ];
 
+#[derive(Clone, Debug, PartialEq)]
 pub struct FieldError {
     /// Keys and list positions, from the object's root.
     pub path: Vec<Text>,
