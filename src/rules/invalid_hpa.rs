@@ -25,7 +25,7 @@ For an HPA only `check` reports it, because the server validates before it asks 
 
 The API server accepts a ScaledObject that KEDA then leaves at `Ready=False`: replica counts in the
 wrong order, two triggers with one name, a cpu or memory trigger with no `metricType` or no valid
-`value`, `Utilization` on another autoscaler, or a `behavior` that no HPA may have. These are
+`value`, `Utilization` on another scaler, or a `behavior` that no HPA may have. These are
 warnings: a trigger's `metadata.type`, which works before KEDA 2.18; a scaler that KEDA 2.20 does not
 have; an unknown name in a formula; a `containerName` under `scalingModifiers`, which KEDA then ignores;
 and a `paused-replicas` that is no count. `check` also reports unknown and missing fields, negative

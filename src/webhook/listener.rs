@@ -163,3 +163,55 @@ async fn serve_requests(
     }
     _ = connection.await;
 }
+
+#[cfg(test)]
+mod tests {
+    use axum::{body::Body, routing::post};
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt, duplex},
+        time::Instant,
+    };
+
+    use super::*;
+    use crate::{tls::Identity, webhook::body};
+
+    fn router() -> Router {
+        let receive = async |body: Body| body::receive(body).await.map(|received| received.bytes);
+        Router::new().fallback_service(post(receive))
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_connection_that_stalls_or_stays_idle_is_closed() {
+        let head = "POST / HTTP/1.1\r\nContent-Length: 2\r\n\r\n";
+        for (sent, status, seconds) in [
+            ("", None, 5),
+            ("POST /val", None, 5),
+            (head, Some("408"), 5),
+            (&format!("{head}{{}}"), Some("200"), 120),
+        ] {
+            let (mut client, server) = duplex(1_024);
+            let (_sender, lifecycle) = watch::channel(Lifecycle::Serving);
+            let (arrival, start) = (Arrival(([127, 0, 0, 1], 0).into()), Instant::now());
+            client.write_all(sent.as_bytes()).await.unwrap();
+            serve_requests(server, arrival, router(), lifecycle).await;
+            let mut response = String::new();
+            client.read_to_string(&mut response).await.unwrap();
+            assert_eq!(response.split(' ').nth(1), status, "{sent}");
+            assert_eq!(start.elapsed().as_secs(), seconds, "{sent}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_connection_that_starts_no_handshake_is_closed() {
+        let socket = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let _client = TcpStream::connect(socket.local_addr().unwrap())
+            .await
+            .unwrap();
+        let (server, _) = socket.accept().await.unwrap();
+        let tls = Arc::new(Arc::new(Identity::default()).server_config().unwrap());
+        let (_sender, lifecycle) = watch::channel(Lifecycle::Serving);
+        let start = Instant::now();
+        serve_connection(server, Some(tls.into()), router(), lifecycle).await;
+        assert_eq!(start.elapsed().as_secs(), 5);
+    }
+}

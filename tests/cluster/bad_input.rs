@@ -1,6 +1,6 @@
 //! Whatever arrives at the webhook's port, good reviews are still answered, in bounded memory.
 
-use std::io::{Read, Write};
+use std::io::Write;
 use std::net::TcpStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -341,13 +341,4 @@ fn a_thousand_silent_or_stalled_connections_keep_nobody_out() {
             .0
             .contains(r#"reason="connections""#)
     );
-
-    for mut stream in idle {
-        stream
-            .set_read_timeout(Some(Duration::from_secs(30)))
-            .unwrap();
-        stream
-            .read_to_end(&mut Vec::new())
-            .expect("scaleguard should hang up");
-    }
 }
