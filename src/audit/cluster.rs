@@ -6,10 +6,10 @@ use anyhow::{Context as _, Result, anyhow};
 use indicatif::ProgressBar;
 use tokio::time::{sleep, timeout};
 
-use super::{Arguments, Pods, Reader, contexts::Context, diagnose, diagnose_all, snapshot};
+use super::{Arguments, PodSource, Reader, contexts::Context, diagnose, diagnose_all, snapshot};
 use crate::{
     cluster::{Api, Cache, Discovery, Listing},
-    model::{Hpa, Kind, Release, Text},
+    model::{Hpa, Kind, ReleaseId, Text},
     policy::Config,
     report::{ClusterReport, diagnosis::Diagnosis},
 };
@@ -81,8 +81,10 @@ async fn read_and_diagnose(
         }
     };
     diagnose::read_served_metrics(&reader, &hpas).await;
-    let mut diagnoses =
-        diagnose_all(&reader, config, hpas, Pods::InCache, || progress.inc(1)).await;
+    let mut diagnoses = diagnose_all(&reader, config, hpas, PodSource::InCache, || {
+        progress.inc(1)
+    })
+    .await;
     for Diagnosis { hpa, release, .. } in &mut diagnoses {
         if release.is_none() {
             *release = release_of_target(&cache, hpa);
@@ -128,7 +130,7 @@ async fn read_selected(
     Ok(reader.cache.hpas(is_selected))
 }
 
-fn release_of_target(cache: &Cache, hpa: &Hpa) -> Option<Box<Release>> {
+fn release_of_target(cache: &Cache, hpa: &Hpa) -> Option<Box<ReleaseId>> {
     let state = cache.read();
     let target = state.stored(&hpa.meta.namespace, &hpa.target)?;
     target.meta().release.clone()

@@ -32,7 +32,7 @@ const POD_READ_PAUSE: Duration = Duration::from_millis(200);
 
 /// Where the pods come from.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Pods {
+pub enum PodSource {
     InCache,
     ReadForEachHpa,
 }
@@ -41,7 +41,7 @@ pub async fn diagnose_all(
     reader: &Reader<'_>,
     config: &Config,
     hpas: Vec<Arc<Hpa>>,
-    pods: Pods,
+    pods: PodSource,
     on_each: impl Fn(),
 ) -> Vec<Diagnosis> {
     let mut api_findings = BTreeMap::new();
@@ -106,7 +106,7 @@ fn troubled_namespaces(reader: &Reader) -> HashSet<Text> {
 struct Diagnoser<'a> {
     reader: &'a Reader<'a>,
     config: &'a Config,
-    pods: Pods,
+    pods: PodSource,
     /// The findings on each metrics API, which hold for every HPA that needs it.
     api_findings: BTreeMap<MetricsApi, Vec<Finding>>,
     troubled_namespaces: HashSet<Text>,
@@ -143,7 +143,7 @@ impl Diagnoser<'_> {
         let api_is_down = self
             .api_findings(hpa)
             .any(|finding| finding.rule == &metrics_unavailable::RULE);
-        if self.pods == Pods::ReadForEachHpa && !api_is_down {
+        if self.pods == PodSource::ReadForEachHpa && !api_is_down {
             reads.read_pods().await;
             tokio::time::sleep(POD_READ_PAUSE).await;
         }

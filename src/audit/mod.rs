@@ -22,7 +22,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use self::contexts::Context;
 pub use self::{
-    diagnose::{Pods, diagnose_all},
+    diagnose::{PodSource, diagnose_all},
     reader::Reader,
 };
 use crate::{

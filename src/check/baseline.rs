@@ -14,11 +14,11 @@ use crate::{
 #[derive(Default)]
 pub struct Baseline {
     /// For each error, the files that it was in. Lines do not count.
-    errors: HashMap<Identity, Vec<String>>,
+    errors: HashMap<BaselineKey, Vec<String>>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Identity {
+struct BaselineKey {
     rule: String,
     occurrence: Occurrence,
 }
@@ -63,13 +63,13 @@ impl Baseline {
                 });
             }
             for occurrence in finding.renders {
-                let identity = Identity {
+                let key = BaselineKey {
                     rule: finding.rule.clone(),
                     occurrence,
                 };
                 baseline
                     .errors
-                    .entry(identity)
+                    .entry(key)
                     .or_default()
                     .push(finding.file.clone());
             }
@@ -93,11 +93,11 @@ impl Baseline {
             .first()
             .cloned()
             .unwrap_or_else(|| entry.occurrence(""));
-        let identity = Identity {
+        let key = BaselineKey {
             rule: entry.finding.rule.id.into(),
             occurrence,
         };
-        let Some(files) = self.errors.get_mut(&identity) else {
+        let Some(files) = self.errors.get_mut(&key) else {
             return false;
         };
         let file = entry.location.as_ref().map(|at| &at.file);

@@ -7,7 +7,7 @@ use crate::{model::Kind, report::Entry, rules::Place};
 
 /// Returns the entries in the order of files and lines.
 pub fn merge(entries: Vec<Entry>) -> Vec<Entry> {
-    let in_render = |entry: &Entry| (!entry.renders.is_empty()).then(|| identity(entry));
+    let in_render = |entry: &Entry| (!entry.renders.is_empty()).then(|| merge_key(entry));
     let join = |mut first: Entry, other: Entry| {
         first.renders.extend(other.renders);
         first
@@ -23,7 +23,7 @@ pub fn merge(entries: Vec<Entry>) -> Vec<Entry> {
 
 /// What the findings of one fault have in common.
 #[derive(PartialEq, Eq, Hash)]
-struct Identity {
+struct MergeKey {
     rule: &'static str,
     place: Option<(PathBuf, usize, usize)>,
     /// A merged finding shows one message for all of its renders, so that must be true of each:
@@ -31,8 +31,8 @@ struct Identity {
     message_without_names: Vec<String>,
 }
 
-fn identity(entry: &Entry) -> Identity {
-    Identity {
+fn merge_key(entry: &Entry) -> MergeKey {
+    MergeKey {
         rule: entry.finding.rule.id,
         place: place(entry),
         message_without_names: message_without_names(entry),

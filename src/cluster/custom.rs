@@ -20,11 +20,11 @@ use crate::model::{CustomTarget, Key, Kind, Meta, Object, Scale, Selector, Text,
 /// given a scale subresource later is noticed at the next lookup.
 #[derive(Default)]
 pub struct Discovery {
-    scalable: Mutex<HashMap<(Text, Text), Route>>,
+    scalable: Mutex<HashMap<(Text, Text), ServedResource>>,
 }
 
 #[derive(Clone)]
-struct Route {
+struct ServedResource {
     api_version: String,
     resource: String,
 }
@@ -52,8 +52,8 @@ impl Discovery {
             })
         };
         let known = self.scalable.lock().get(&id).cloned();
-        if let Some(route) = known
-            && let Some(scale) = read_scale(api, &route, namespace, name).await?
+        if let Some(served) = known
+            && let Some(scale) = read_scale(api, &served, namespace, name).await?
         {
             return Ok(Some(target(scale)));
         }
@@ -61,9 +61,9 @@ impl Discovery {
         self.scalable.lock().remove(&id);
         match discover(api, group, kind).await? {
             Discovered::NotScalable(reason) => Ok(Some(target(reason))),
-            Discovered::Scalable(route) => {
-                self.scalable.lock().insert(id, route.clone());
-                let scale = read_scale(api, &route, namespace, name).await?;
+            Discovered::Scalable(served) => {
+                self.scalable.lock().insert(id, served.clone());
+                let scale = read_scale(api, &served, namespace, name).await?;
                 Ok(scale.map(target))
             }
         }
@@ -71,19 +71,19 @@ impl Discovery {
 }
 
 enum Discovered {
-    Scalable(Route),
+    Scalable(ServedResource),
     NotScalable(Scale),
 }
 
 async fn read_scale(
     api: &Api,
-    route: &Route,
+    served: &ServedResource,
     namespace: &str,
     name: &str,
 ) -> Result<Option<Scale>, Failure> {
     let path = format!(
         "{}/{}/scale",
-        collection_path(&route.api_version, namespace, &route.resource),
+        collection_path(&served.api_version, namespace, &served.resource),
         escape(name)
     );
     match api
@@ -106,7 +106,7 @@ async fn read_scale(
     }
 }
 
-/// The route to a kind's scale subresource in any version of its group, or why there is none.
+/// The resource of a kind that has a scale subresource, in any version of its group, or why there is none.
 async fn discover(api: &Api, group: &str, kind: &str) -> Result<Discovered, Failure> {
     let mut kinds = Vec::new();
     for api_version in api_versions(api, group).await? {
@@ -119,7 +119,7 @@ async fn discover(api: &Api, group: &str, kind: &str) -> Result<Discovered, Fail
             let scale = format!("{}/scale", resource.name);
             let has_scale = served.resources.iter().any(|other| other.name == scale);
             if has_scale && is_same_kind(kind, &resource.kind) {
-                return Ok(Discovered::Scalable(Route {
+                return Ok(Discovered::Scalable(ServedResource {
                     api_version,
                     resource: resource.name.clone(),
                 }));

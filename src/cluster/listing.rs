@@ -186,17 +186,17 @@ pub(super) fn cache_selector(kind: Kind) -> Option<&'static str> {
 /// What identifies any object.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Identity {
+pub(super) struct ObjectVersion {
     pub name: String,
     pub namespace: String,
     pub resource_version: String,
 }
 
-impl Identity {
+impl ObjectVersion {
     pub fn of(object: &RawValue) -> Self {
         #[derive(Default, Deserialize)]
         struct Head {
-            metadata: Identity,
+            metadata: ObjectVersion,
         }
         let head: Head = serde_json::from_str(object.get()).unwrap_or_default();
         head.metadata
@@ -205,9 +205,9 @@ impl Identity {
 
 /// A paged list is sorted by this key.
 fn storage_key(object: &RawValue) -> String {
-    let Identity {
+    let ObjectVersion {
         namespace, name, ..
-    } = Identity::of(object);
+    } = ObjectVersion::of(object);
     format!("{namespace}/{name}")
 }
 

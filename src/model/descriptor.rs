@@ -16,7 +16,7 @@ pub struct Descriptor {
     pub is_crd: bool,
     pub need: Need,
     /// Present for a workload.
-    pub pods: Option<Pods>,
+    pub pods: Option<PodCreation>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,7 +32,7 @@ pub enum Need {
 }
 
 /// How a workload kind creates its pods.
-pub struct Pods {
+pub struct PodCreation {
     /// It has a scale subresource.
     pub scalable: bool,
     /// The count when `spec.replicas` is absent.
@@ -102,7 +102,7 @@ impl Descriptor {
     }
 }
 
-impl Pods {
+impl PodCreation {
     pub(super) const SCALABLE: Self = Self {
         scalable: true,
         default_replicas: 1,
@@ -253,7 +253,7 @@ impl Kind {
         self.pods().is_some_and(|pods| pods.has_plain_selector)
     }
 
-    fn pods(self) -> Option<&'static Pods> {
+    fn pods(self) -> Option<&'static PodCreation> {
         self.descriptor().pods.as_ref()
     }
 }

@@ -16,7 +16,7 @@ pub struct Meta {
     pub namespace: Text,
     /// The controlling owner.
     pub owner: Option<Box<Owner>>,
-    pub release: Option<Box<Release>>,
+    pub release: Option<Box<ReleaseId>>,
     pub exception: Option<Box<Exception>>,
     /// The Velero restore that wrote the object.
     pub restore: Option<Box<str>>,
@@ -53,9 +53,9 @@ impl Owner {
     }
 }
 
-/// A set of objects that one tool writes together.
+/// Names a release: a set of objects that one tool writes together.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Release {
+pub struct ReleaseId {
     pub tool: Tool,
     pub name: Text,
 }
@@ -173,7 +173,7 @@ impl Metadata {
         }
     }
 
-    fn release(&self) -> Option<Release> {
+    fn release(&self) -> Option<ReleaseId> {
         let (tool, name) = if let Some(name) = self.annotations.helm_release.as_deref() {
             (Tool::Helm, name)
         } else if let Some(name) = self.label("kustomize.toolkit.fluxcd.io/name") {
@@ -181,7 +181,7 @@ impl Metadata {
         } else {
             (Tool::ArgoCd, self.argo_application()?)
         };
-        Some(Release {
+        Some(ReleaseId {
             tool,
             name: name.into(),
         })

@@ -24,13 +24,13 @@ mod template_json;
 pub mod validation;
 
 pub use collections::{List, MAX_ENTRIES, Map, Text};
-pub use descriptor::{Descriptor, KindSet, Need, Pods, Revisions, group_of};
+pub use descriptor::{Descriptor, KindSet, Need, PodCreation, Revisions, group_of};
 pub use json_at::json_at;
 pub use key::Key;
 pub use kinds::*;
 pub use measurements::{Measurements, PodMetrics, Resets, ServedMetrics};
 use meta::RawObject;
-pub use meta::{Condition, Meta, Owner, Release, ReleaseHook, Tool, Version, unix_seconds};
+pub use meta::{Condition, Meta, Owner, ReleaseHook, ReleaseId, Tool, Version, unix_seconds};
 pub use pod_spec::{Amounts, Container, PodSpec, Resources, Role, Template};
 pub use quantity::Quantity;
 pub use reference::Reference;

@@ -35,9 +35,10 @@ impl<'a> Policy<'a> {
         let namespace = view.get(&key).found().and_then(Object::namespace);
         let labels = namespace.map(|namespace| &namespace.labels);
         let overrides = overrides_for(config, view.namespace, labels);
-        let from_label = labels
-            .filter(|_| config.allow_namespace_label)
-            .and_then(|labels| Mode::parse(labels.get(Mode::LABEL)?));
+        let from_label = match labels.and_then(|labels| labels.get(Mode::LABEL)) {
+            Some(value) if config.allow_namespace_label => Mode::parse(value),
+            _ => None,
+        };
         let from_override = overrides.iter().find_map(|it| it.mode);
         Self {
             config,

@@ -6,7 +6,7 @@ use k8s_openapi::jiff::civil::Date;
 
 use super::Entry;
 use crate::{
-    model::{Hpa, Key, Release},
+    model::{Hpa, Key, ReleaseId},
     policy::Severity,
     rules::{Finding, controller_condition::is_cause_of_failure},
 };
@@ -17,7 +17,7 @@ pub struct Diagnosis {
     /// The target's count. The HPA's status has 0 for a target that the controller cannot find.
     pub replicas: i32,
     /// The release that the HPA belongs to, or else the one that its target belongs to.
-    pub release: Option<Box<Release>>,
+    pub release: Option<Box<ReleaseId>>,
     /// The root cause comes first.
     pub entries: Vec<Entry>,
     pub ignored: Vec<Ignored>,

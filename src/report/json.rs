@@ -10,7 +10,7 @@ use super::{
     diagnosis::{Diagnosis, Ignored, State},
 };
 use crate::{
-    model::{Release, Tool},
+    model::{ReleaseId, Tool},
     policy::Severity,
 };
 
@@ -186,7 +186,7 @@ fn hpa(context: Option<&str>, diagnosis: &Diagnosis) -> Value {
     })
 }
 
-fn release(release: &Release) -> Value {
+fn release(release: &ReleaseId) -> Value {
     let tool = match release.tool {
         Tool::Helm => "helm",
         Tool::Flux => "flux",

@@ -87,7 +87,11 @@ impl Replaced<'_> {
         let old = self.old.iter().filter(|(spec, _)| counts(quota, spec));
         let old = old.filter_map(|(spec, pods)| Some((cost_of_pod(key, spec)?, *pods)));
         let freed: Quantity = old.clone().map(|(cost, pods)| cost.times(pods)).sum();
-        let last_old = old.map(|(cost, _)| cost).max().filter(|_| self.overlaps);
+        let last_old = if self.overlaps {
+            old.map(|(cost, _)| cost).max()
+        } else {
+            None
+        };
         let used = quota.used.get(key).copied().unwrap_or_default();
         let others = (used + freed.times(-1)).max(Quantity::ZERO);
         Some(others + new.times(self.count) + last_old.unwrap_or_default())

@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use crate::{
-    audit::{Pods, Reader, diagnose_all},
+    audit::{PodSource, Reader, diagnose_all},
     cluster::{Api, Cache, Discovery, Event, Events},
     policy::Config,
     report::diagnosis::Diagnosis,
@@ -29,8 +29,14 @@ impl Monitor<'_> {
         loop {
             let failing = self.cache.hpas(|hpa| hpa.status.is_failing());
             let reader = Reader::new(self.api, self.cache, self.discovery);
-            let diagnoses =
-                diagnose_all(&reader, self.config, failing, Pods::ReadForEachHpa, || ()).await;
+            let diagnoses = diagnose_all(
+                &reader,
+                self.config,
+                failing,
+                PodSource::ReadForEachHpa,
+                || (),
+            )
+            .await;
             self.publish(&diagnoses);
             for what in reader.not_checked() {
                 tracing::warn!(what, "not checked");

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 pub use self::obstacles::Node;
-use self::obstacles::{Obstacle, PodPlacement};
+use self::obstacles::{PodPlacement, SchedulingObstacle};
 use super::Reader;
 use crate::{
     cluster::Listing,
@@ -93,7 +93,7 @@ async fn explain_scheduling(
 fn summarize(
     failure: &StartFailure,
     node_count: usize,
-    obstacles: &[(&str, Obstacle)],
+    obstacles: &[(&str, SchedulingObstacle)],
 ) -> StartFailure {
     let causes = describe(obstacles);
     let mut message = failure
@@ -129,8 +129,8 @@ fn summarize(
     }
 }
 
-fn describe(obstacles: &[(&str, Obstacle)]) -> String {
-    let mut nodes_by_obstacle = BTreeMap::<&Obstacle, Vec<&str>>::new();
+fn describe(obstacles: &[(&str, SchedulingObstacle)]) -> String {
+    let mut nodes_by_obstacle = BTreeMap::<&SchedulingObstacle, Vec<&str>>::new();
     for (node, obstacle) in obstacles {
         nodes_by_obstacle.entry(obstacle).or_default().push(node);
     }

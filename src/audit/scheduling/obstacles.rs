@@ -125,7 +125,7 @@ impl PodPlacement {
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub enum Obstacle<'a> {
+pub enum SchedulingObstacle<'a> {
     AntiAffinity { selector: String, topology: &'a str },
     Taint(&'a Taint),
     NodeSelector(String),
@@ -138,7 +138,7 @@ pub fn find<'a>(
     pod: &PodPlacement,
     nodes: &'a [Node],
     avoided_pods: &[(&'a PodTerm, PodPlacement)],
-) -> Vec<(&'a str, Obstacle<'a>)> {
+) -> Vec<(&'a str, SchedulingObstacle<'a>)> {
     let occupied = occupied_domains(nodes, avoided_pods);
     let node_selector = Selector::from(pod.spec.node_selector.clone());
     let mut found = Vec::new();
@@ -154,21 +154,21 @@ pub fn find<'a>(
                 .as_ref()
                 .map(Selector::to_string)
                 .unwrap_or_default();
-            add(Obstacle::AntiAffinity {
+            add(SchedulingObstacle::AntiAffinity {
                 selector,
                 topology: &term.topology_key,
             });
         }
         for taint in &node.spec.taints {
             if taint.effect != "PreferNoSchedule" && !pod.tolerates(taint) {
-                add(Obstacle::Taint(taint));
+                add(SchedulingObstacle::Taint(taint));
             }
         }
         if !node_selector.matches(labels) {
-            add(Obstacle::NodeSelector(node_selector.to_string()));
+            add(SchedulingObstacle::NodeSelector(node_selector.to_string()));
         }
         if !pod.has_affinity_for(node) {
-            add(Obstacle::NodeAffinity);
+            add(SchedulingObstacle::NodeAffinity);
         }
     }
     found
@@ -194,7 +194,7 @@ fn occupied_domains<'a>(
     occupied
 }
 
-impl Obstacle<'_> {
+impl SchedulingObstacle<'_> {
     pub fn fix(&self) -> String {
         match self {
             Self::AntiAffinity { .. } => {
@@ -231,7 +231,7 @@ impl Taint {
     }
 }
 
-impl fmt::Display for Obstacle<'_> {
+impl fmt::Display for SchedulingObstacle<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::AntiAffinity { selector, topology } => {

@@ -362,9 +362,10 @@ impl Judge<'_> {
 }
 
 fn app_files(stream: &Stream) -> Vec<&Path> {
-    let render = stream
-        .render()
-        .filter(|_| stream.destination.cluster == Cluster::Unknown);
+    let render = match stream.destination.cluster {
+        Cluster::Unknown => stream.render(),
+        _ => None,
+    };
     let is_app = |text: &str| {
         kinds::pod_makers()
             .chain(kinds::autoscalers())

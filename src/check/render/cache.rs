@@ -14,11 +14,11 @@ use tempfile::NamedTempFile;
 /// A branch or a version range changes, so `--fetch` downloads an older copy again.
 const MAX_AGE: Duration = Duration::from_secs(24 * 60 * 60);
 
-pub struct Cache {
+pub struct DownloadCache {
     pub may_fetch: bool,
 }
 
-impl Cache {
+impl DownloadCache {
     pub fn new(may_fetch: bool) -> Self {
         Self { may_fetch }
     }

@@ -17,7 +17,7 @@ use std::{
 use anyhow::{Result, anyhow};
 use tempfile::TempDir;
 
-use self::{cache::Cache, chart::Charts, kustomization::Kustomizations};
+use self::{cache::DownloadCache, chart::Charts, kustomization::Kustomizations};
 pub use self::{
     chart::{Chart, ChartReference, RemoteChart},
     helm::{Release, Values, template_of},
@@ -78,7 +78,7 @@ impl Ingredients {
 
 pub struct Renderer<'a> {
     input: &'a Input,
-    cache: Cache,
+    cache: DownloadCache,
     kustomizations: Kustomizations,
     charts: Charts,
     /// Holds every temporary file, and is removed when the renderer is dropped.
@@ -89,7 +89,7 @@ impl<'a> Renderer<'a> {
     pub fn new(input: &'a Input, may_fetch: bool) -> Self {
         Self {
             input,
-            cache: Cache::new(may_fetch),
+            cache: DownloadCache::new(may_fetch),
             kustomizations: Kustomizations::default(),
             charts: Charts::default(),
             scratch: OnceLock::new(),

@@ -19,7 +19,7 @@ use tower::BoxError;
 use crate::{
     cluster::{
         Api, Failure,
-        listing::{Identity, PAGE_TIMEOUT},
+        listing::{ObjectVersion, PAGE_TIMEOUT},
     },
     model::group_of,
 };
@@ -61,11 +61,11 @@ impl Resource for Item {
 
     fn meta(&self) -> &ObjectMeta {
         self.meta.get_or_init(|| {
-            let identity = Identity::of(&self.json);
+            let version = ObjectVersion::of(&self.json);
             Box::new(ObjectMeta {
-                name: Some(identity.name),
-                namespace: Some(identity.namespace),
-                resource_version: Some(identity.resource_version),
+                name: Some(version.name),
+                namespace: Some(version.namespace),
+                resource_version: Some(version.resource_version),
                 ..ObjectMeta::default()
             })
         })

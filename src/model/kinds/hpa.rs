@@ -206,8 +206,10 @@ impl From<RawObject<Spec, HpaStatus>> for Hpa {
         let metrics = metrics(spec.metrics, spec.v1_cpu_utilization);
         status.accept_empty_values_at_zero(&metrics);
         // KEDA copies a ScaledObject's annotations to its HPA, so an owned HPA was never applied.
-        let applied = annotations.last_applied.filter(|_| meta.owner.is_none());
-        let applied = applied.and_then(|applied| applied.scale_target_ref);
+        let applied = match annotations.last_applied {
+            Some(applied) if meta.owner.is_none() => applied.scale_target_ref,
+            _ => None,
+        };
         Self {
             meta,
             uid: metadata.uid,

@@ -34,7 +34,7 @@ pub use update_strategy::{Hold, Replacement, UpdateStrategy};
 pub use vpa::Vpa;
 pub use workload::{CustomTarget, Doubt, Observed, Scale, TemplateSource, Workload};
 
-use super::{Descriptor, Need, Pods, Revisions, descriptor::kinds, object::objects};
+use super::{Descriptor, Need, PodCreation, Revisions, descriptor::kinds, object::objects};
 
 const JOB_LABELS: &[&str] = &[
     "job-name",
@@ -55,81 +55,81 @@ kinds! {
     ScaledObject = Descriptor::crd("keda.sh/v1alpha1", "ScaledObject", "scaledobjects"),
     Deployment = Descriptor {
         short_name: Some("deploy"),
-        pods: Some(Pods {
+        pods: Some(PodCreation {
             revisions: Some(Revisions::ReplicaSets { hash_label: "pod-template-hash" }),
             generated_labels: &["pod-template-hash"],
-            ..Pods::SCALABLE
+            ..PodCreation::SCALABLE
         }),
         ..Descriptor::new("apps/v1", "Deployment", "deployments")
     },
     StatefulSet = Descriptor {
         short_name: Some("sts"),
-        pods: Some(Pods {
+        pods: Some(PodCreation {
             revisions: Some(Revisions::ControllerRevisions),
             generated_labels: STATEFUL_SET_LABELS,
-            ..Pods::SCALABLE
+            ..PodCreation::SCALABLE
         }),
         ..Descriptor::new("apps/v1", "StatefulSet", "statefulsets")
     },
     ReplicaSet = Descriptor {
         short_name: Some("rs"),
-        pods: Some(Pods::SCALABLE),
+        pods: Some(PodCreation::SCALABLE),
         ..Descriptor::new("apps/v1", "ReplicaSet", "replicasets")
     },
     ReplicationController = Descriptor {
         short_name: Some("rc"),
-        pods: Some(Pods { has_plain_selector: true, ..Pods::SCALABLE }),
+        pods: Some(PodCreation { has_plain_selector: true, ..PodCreation::SCALABLE }),
         ..Descriptor::new("v1", "ReplicationController", "replicationcontrollers")
     },
     DaemonSet = Descriptor {
         short_name: Some("ds"),
-        pods: Some(Pods {
+        pods: Some(PodCreation {
             revisions: Some(Revisions::ControllerRevisions),
             generated_labels: &["controller-revision-hash", "pod-template-generation"],
-            ..Pods::NOT_SCALABLE
+            ..PodCreation::NOT_SCALABLE
         }),
         ..Descriptor::new("apps/v1", "DaemonSet", "daemonsets")
     },
     Job = Descriptor {
-        pods: Some(Pods { generated_labels: JOB_LABELS, ..Pods::NOT_SCALABLE }),
+        pods: Some(PodCreation { generated_labels: JOB_LABELS, ..PodCreation::NOT_SCALABLE }),
         ..Descriptor::new("batch/v1", "Job", "jobs")
     },
     CronJob = Descriptor {
         short_name: Some("cj"),
-        pods: Some(Pods {
+        pods: Some(PodCreation {
             template_path: &["spec", "jobTemplate", "spec", "template"],
             generated_labels: JOB_LABELS,
-            ..Pods::NOT_SCALABLE
+            ..PodCreation::NOT_SCALABLE
         }),
         ..Descriptor::new("batch/v1", "CronJob", "cronjobs")
     },
     Rollout = Descriptor {
-        pods: Some(Pods {
+        pods: Some(PodCreation {
             revisions: Some(Revisions::ReplicaSets { hash_label: "rollouts-pod-template-hash" }),
             generated_labels: &["rollouts-pod-template-hash"],
-            ..Pods::SCALABLE
+            ..PodCreation::SCALABLE
         }),
         ..Descriptor::crd("argoproj.io/v1alpha1", "Rollout", "rollouts")
     },
     CloneSet = Descriptor {
-        pods: Some(Pods {
+        pods: Some(PodCreation {
             revisions: Some(Revisions::ControllerRevisions),
             generated_labels: &["controller-revision-hash", "apps.kruise.io/cloneset-instance-id"],
-            ..Pods::SCALABLE
+            ..PodCreation::SCALABLE
         }),
         ..Descriptor::crd("apps.kruise.io/v1alpha1", "CloneSet", "clonesets")
     },
     KruiseStatefulSet = Descriptor {
-        pods: Some(Pods {
+        pods: Some(PodCreation {
             revisions: Some(Revisions::ControllerRevisions),
             generated_labels: STATEFUL_SET_LABELS,
-            ..Pods::SCALABLE
+            ..PodCreation::SCALABLE
         }),
         ..Descriptor::crd("apps.kruise.io/v1beta1", "StatefulSet", "statefulsets")
     },
     DeploymentConfig = Descriptor {
         short_name: Some("dc"),
-        pods: Some(Pods {
+        pods: Some(PodCreation {
             revisions: Some(Revisions::ReplicationControllers {
                 owner_label: "openshift.io/deployment-config.name",
                 pod_label: "deploymentconfig",
@@ -137,7 +137,7 @@ kinds! {
             generated_labels: &["deployment", "deploymentconfig"],
             default_replicas: 0,
             has_plain_selector: true,
-            ..Pods::SCALABLE
+            ..PodCreation::SCALABLE
         }),
         ..Descriptor::crd("apps.openshift.io/v1", "DeploymentConfig", "deploymentconfigs")
     },

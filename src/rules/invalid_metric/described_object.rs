@@ -16,7 +16,7 @@ const OTHER_KINDS: [(&str, &str); 7] = [
     ("v1", "Service"),
 ];
 
-pub enum Fault {
+pub enum BadReference {
     /// It means this built-in kind.
     Misspelt {
         api_version: &'static str,
@@ -26,7 +26,7 @@ pub enum Fault {
     Unknown { certain: bool },
 }
 
-pub fn fault(object: &Reference) -> Option<Fault> {
+pub fn fault(object: &Reference) -> Option<BadReference> {
     let group = group_of(&object.api_version);
     let built_in = || {
         let modelled = Kind::all().filter(|kind| !kind.descriptor().is_crd);
@@ -43,8 +43,8 @@ pub fn fault(object: &Reference) -> Option<Fault> {
     }
     let meant = nearest(&object.kind, built_in().map(|(_, kind)| kind));
     Some(match built_in().find(|(_, kind)| Some(*kind) == meant) {
-        Some((api_version, kind)) => Fault::Misspelt { api_version, kind },
-        None => Fault::Unknown {
+        Some((api_version, kind)) => BadReference::Misspelt { api_version, kind },
+        None => BadReference::Unknown {
             certain: !GROUPS.contains(&group),
         },
     })

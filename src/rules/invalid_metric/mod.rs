@@ -108,7 +108,7 @@ impl MetricCheck<'_> {
         }
         let fault = format!("describes {object}, which the controller cannot find");
         Some(match described_object::fault(object)? {
-            described_object::Fault::Misspelt { api_version, kind } => {
+            described_object::BadReference::Misspelt { api_version, kind } => {
                 let fix = format!("set describedObject to apiVersion {api_version}, kind {kind}");
                 let right = json!({"apiVersion": api_version, "kind": kind, "name": object.name});
                 self.finding(fault, fix)
@@ -118,7 +118,7 @@ impl MetricCheck<'_> {
                     )
                     .note(forecast::effect(self.autoscaler, &Change::default()))
             }
-            described_object::Fault::Unknown { certain } => self
+            described_object::BadReference::Unknown { certain } => self
                 .finding(
                     fault,
                     "set describedObject.apiVersion to the kind's full API group and version"

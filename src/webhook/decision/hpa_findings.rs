@@ -50,13 +50,16 @@ impl Comparison<'_> {
                 history: &history,
             };
             if let Some(verdict) = fault.verdict() {
+                let repair = if self.is_ambiguous_reference(finding, hpa) {
+                    None
+                } else {
+                    fault.repair()
+                };
                 judged.push(JudgedFinding {
                     finding: self.explained(&fault),
                     verdict,
                     hpa: hpa.clone(),
-                    repair: fault
-                        .repair()
-                        .filter(|_| !self.is_ambiguous_reference(finding, hpa)),
+                    repair,
                 });
             }
         }
