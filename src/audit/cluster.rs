@@ -138,24 +138,12 @@ fn release_of_target(cache: &Cache, hpa: &Hpa) -> Option<Box<ReleaseId>> {
 
 #[cfg(test)]
 mod tests {
-    use std::{fs, net::TcpListener};
-
-    use serde_json::json;
-
     use super::*;
 
     #[tokio::test(start_paused = true)]
     async fn a_server_that_accepts_connections_and_never_answers_is_an_error() {
-        let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = format!("http://{}", silent.local_addr().unwrap());
-        let kubeconfig = json!({
-            "current-context": "a",
-            "contexts": [{"name": "a", "context": {"cluster": "a"}}],
-            "clusters": [{"name": "a", "cluster": {"server": server}}],
-        });
-        let file = tempfile::NamedTempFile::new().unwrap();
-        fs::write(&file, kubeconfig.to_string()).unwrap();
-        let api = Api::connect(Some(file.path()), None).await.unwrap();
+        let (api, socket) = Api::never_answering().await;
+        let server = format!("http://{}", socket.local_addr().unwrap());
         assert_eq!(
             until_unanswered(&api).await.to_string(),
             format!("{server}/ did not answer within 6 s")

@@ -336,3 +336,23 @@ async fn read_body(response: Response<Body>) -> Result<Bytes, Failure> {
 struct Status {
     message: String,
 }
+
+#[cfg(test)]
+impl Api {
+    /// A client of a server that accepts connections and answers nothing, and that server's socket.
+    pub async fn never_answering() -> (Self, std::net::TcpListener) {
+        let socket = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let server = format!("http://{}", socket.local_addr().unwrap());
+        let kubeconfig = serde_json::json!({
+            "current-context": "a",
+            "contexts": [{"name": "a", "context": {"cluster": "a"}}],
+            "clusters": [{"name": "a", "cluster": {"server": server}}],
+        });
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, kubeconfig.to_string()).unwrap();
+        (
+            Self::connect(Some(file.path()), None).await.unwrap(),
+            socket,
+        )
+    }
+}

@@ -157,10 +157,10 @@ impl Live<'_> {
 
     /// Creates the template's pod as a dry run, and returns its spec after admission.
     /// The defaults of LimitRanges are left out, since the write may change those.
-    pub async fn probe(&self, name: &str, template: &TemplateJson) -> Result<PodSpec, Failure> {
+    pub async fn probe(&self, workload: &Key, template: &TemplateJson) -> Result<PodSpec, Failure> {
         let url = format!("{}?dryRun=All", path(Kind::Pod, self.namespace));
         let create = async |omit: &[&str]| {
-            let pod = probe::pod(name, template, omit)?;
+            let pod = probe::pod(workload, template, omit)?;
             self.call(self.api.post(&url, &pod)).await
         };
         let created = match create(&[]).await {

@@ -8,21 +8,20 @@ use serde_json::{
     value::{RawValue, to_raw_value},
 };
 
-use crate::model::{List, Map, PROBE_ANNOTATION, TemplateJson, Text, json_at};
+use crate::model::{Key, List, Map, PROBE_ANNOTATION, TemplateJson, Text, json_at};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Template<'a> {
+    metadata: TemplateMetadata,
     #[serde(borrow)]
-    metadata: TemplateMetadata<'a>,
     spec: Map<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct TemplateMetadata<'a> {
-    #[serde(borrow)]
-    labels: Option<&'a RawValue>,
+struct TemplateMetadata {
+    labels: Map<String>,
     annotations: Map<String>,
 }
 
@@ -39,12 +38,16 @@ struct Pod<'a> {
 #[serde(rename_all = "camelCase")]
 struct PodMetadata<'a> {
     generate_name: String,
-    labels: Option<&'a RawValue>,
+    labels: BTreeMap<&'a str, &'a str>,
     annotations: BTreeMap<&'a str, &'a str>,
 }
 
-/// The pod for the template of the workload `name`, without the fields of its spec in `omit`.
-pub fn pod(name: &str, json: &TemplateJson, omit: &[&str]) -> serde_json::Result<Box<RawValue>> {
+/// The pod for a workload's template, without the fields of its spec in `omit`.
+pub fn pod(
+    workload: &Key,
+    json: &TemplateJson,
+    omit: &[&str],
+) -> serde_json::Result<Box<RawValue>> {
     let Template { metadata, spec } = serde_json::from_str(&json.text)?;
     let volumes = volumes(
         spec.get("volumes").map(|volumes| volumes.get()),
@@ -56,20 +59,29 @@ pub fn pod(name: &str, json: &TemplateJson, omit: &[&str]) -> serde_json::Result
         .collect();
     fields.insert("volumes", &volumes);
     fields.retain(|key, _| !omit.contains(key));
-    let annotations = metadata
-        .annotations
+    // A webhook may select pods by the labels that the controller adds. Their values are not known.
+    let generated = workload
+        .kind
+        .generated_labels()
         .iter()
-        .map(|(key, value)| (key.as_str(), value.as_str()));
+        .map(|key| (*key, "0"));
     to_raw_value(&Pod {
         api_version: "v1",
         kind: "Pod",
         metadata: PodMetadata {
-            generate_name: format!("{}-", name.trim_end_matches('-')),
-            labels: metadata.labels,
-            annotations: annotations.chain([(PROBE_ANNOTATION, "true")]).collect(),
+            generate_name: format!("{}-", workload.name().trim_end_matches('-')),
+            labels: generated.chain(entries(&metadata.labels)).collect(),
+            annotations: entries(&metadata.annotations)
+                .chain([(PROBE_ANNOTATION, "true")])
+                .collect(),
         },
         spec: fields,
     })
+}
+
+fn entries(map: &Map<String>) -> impl Iterator<Item = (&str, &str)> {
+    map.iter()
+        .map(|(key, value)| (key.as_str(), value.as_str()))
 }
 
 /// The template's volumes, and those that a StatefulSet adds for its claim templates.

@@ -121,6 +121,7 @@ pub(super) struct Metadata {
     namespace: Text,
     pub uid: Text,
     resource_version: Text,
+    pub generation: i64,
     pub creation_timestamp: Option<Text>,
     deletion_timestamp: Option<IgnoredAny>,
     pub labels: Labels,

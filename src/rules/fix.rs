@@ -23,6 +23,14 @@ pub struct Fix {
 }
 
 impl Fix {
+    /// The action, then the notes.
+    pub fn clauses(&self) -> impl Iterator<Item = &str> {
+        [&self.action]
+            .into_iter()
+            .chain(&self.notes)
+            .map(String::as_str)
+    }
+
     /// One shell command that makes the fix safely, or why a person must decide.
     pub fn command(&self) -> Result<String, &str> {
         match (&self.manual, &self.command, &self.edit) {
@@ -57,7 +65,6 @@ impl Fix {
 
 impl fmt::Display for Fix {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.action)?;
-        self.notes.iter().try_for_each(|note| write!(f, "; {note}"))
+        f.write_str(&Vec::from_iter(self.clauses()).join("; "))
     }
 }

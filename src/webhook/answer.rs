@@ -133,7 +133,9 @@ fn refusal(object: &Key, faults: &[&Finding], may_ignore: bool) -> String {
     let mut lines = vec![format!("scaleguard refused {}:", line(&object.to_string()))];
     for fault in faults.iter().take(MAX_FAULTS) {
         lines.push(format!("{}: {}.", fault.rule.id, line(&fault.problem)));
-        lines.push(format!("  Fix: {}.", line(&fault.fix.to_string())));
+        // Each clause has its own limit, so that a long one cannot push out a warning after it.
+        let clauses: Vec<_> = fault.fix.clauses().map(line).collect();
+        lines.push(format!("  Fix: {}.", clauses.join("; ")));
         // This write is refused, so the user must change its file. A kubectl command can help
         // only where the fault is in another object.
         let paste = if fault.subject == *object {

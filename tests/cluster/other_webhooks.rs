@@ -157,6 +157,40 @@ fn switching_a_mesh_on_later_drains_nothing() {
 }
 
 #[test]
+fn pods_that_started_before_the_request_was_supplied_need_a_restart() {
+    for (kind, by_webhook) in [("Deployment", false), ("StatefulSet", true)] {
+        let ns = Scene::new();
+        ns.create(&web(kind, UNSIZED)).quiet();
+        ns.wait_for_rollout(kind, "web");
+        let _defaulter = by_webhook.then(|| request_defaulter(&ns));
+        if !by_webhook {
+            ns.create(&limit_range()).ok();
+        }
+        // Until the watch shows the end of the rollout, these pods get only a warning.
+        eventually("the advice to restart", || {
+            ns.dry_run(&hpa_of(kind))
+                .such_that(|reply| reply.is_refusal(&format!("restart {kind} web, because")))
+        });
+        ns.kubectl(&format!("rollout restart {kind}/web")).ok();
+        ns.create(&hpa_of(kind)).ok();
+        ns.wait_for_hpa("web", "ValidMetricFound");
+    }
+}
+
+#[test]
+fn the_probe_has_the_labels_that_the_controller_adds() {
+    let ns = Scene::new();
+    let _defaulter = Webhook::injector(&ns, |pod| {
+        if pod["metadata"]["labels"]["pod-template-hash"].is_string() {
+            pod["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "500m".into();
+        }
+    });
+    ns.create(&hpa_of("Deployment")).ok();
+    ns.create(&web("Deployment", UNSIZED)).quiet();
+    ns.wait_for_hpa("web", "ValidMetricFound");
+}
+
+#[test]
 fn a_probe_that_is_refused_leaves_the_verdict_to_the_template() {
     let ns = Scene::new();
     ns.label("pod-security.kubernetes.io/enforce", "restricted");

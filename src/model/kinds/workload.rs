@@ -1,7 +1,7 @@
 //! The kinds that make pods, and custom targets as their scale subresource shows them.
 
 use k8s_openapi::jiff::Timestamp;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, de::IgnoredAny};
 
 use super::update_strategy::RawStrategy;
 use crate::model::{
@@ -36,6 +36,9 @@ pub struct Workload {
     pub strategy: UpdateStrategy,
     /// It has pods, and none is of its current template.
     pub awaits_rollout: bool,
+    /// Its controller has acted on its spec, and has no pod left to replace or remove. False where
+    /// the status does not show that.
+    pub is_settled: bool,
     /// It is at its first revision and shows no sign of ever having had an available pod.
     pub in_first_rollout: bool,
     /// Why its controller cannot create pods.
@@ -176,6 +179,7 @@ impl Workload {
                 .collect(),
             strategy: UpdateStrategy::new(kind, replicas, spec.paused == Some(true), strategy),
             awaits_rollout: has_revisions && status.replicas > 0 && status.updated_replicas == 0,
+            is_settled: status.is_settled(kind, metadata.generation, replicas),
             in_first_rollout: first_revision && !status.may_have_served(kind, created),
             create_failure: condition("ReplicaFailure").map(|state| state.message.as_str().into()),
             observed: None,
@@ -296,9 +300,24 @@ pub(super) struct Status {
     updated_replicas: i32,
     ready_replicas: i32,
     conditions: List<Condition>,
+    observed_generation: Option<Generation>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Generation {
+    Number(i64),
+    /// A Rollout has text here.
+    Other(IgnoredAny),
 }
 
 impl Status {
+    fn is_settled(&self, kind: Kind, generation: i64, replicas: i32) -> bool {
+        let is_current = matches!(self.observed_generation, Some(Generation::Number(seen)) if seen == generation);
+        let has_old_pods = kind.revisions().is_some() && self.updated_replicas < self.replicas;
+        kind.is_scalable() && is_current && !has_old_pods && self.replicas <= replicas
+    }
+
     fn may_have_served(&self, kind: Kind, created: i64) -> bool {
         let condition = |kind| {
             self.conditions

@@ -275,7 +275,10 @@ fn expired_exception(fault: &Fault) -> bool {
 /// and so must the pods that are created before the next rollout.
 pub fn awaits_repair(fault: &Fault) -> bool {
     let workload = match &fault.write.object {
-        Object::Hpa(_) => Some(fault.finding.subject.clone()),
+        Object::Hpa(_) => match fault.view.get(&fault.finding.subject).found() {
+            Some(Object::Pod(pod)) => pod.workload(),
+            _ => Some(fault.finding.subject.clone()),
+        },
         Object::Pod(pod) => pod.workload(),
         _ => None,
     };

@@ -15,6 +15,7 @@ use super::{
     Rule, View, WriteUnderHpa,
     edit::nested,
     forecast::{self, Change},
+    rollout::Rollout,
     sizing,
 };
 use crate::model::{
@@ -266,18 +267,15 @@ impl<'a> Requests<'a> {
         workloads.contains(&workload.key())
     }
 
-    /// Whether a pod's workload now makes pods that have the request.
+    /// Whether a pod will be replaced by one that has the request, with no action by the user.
     fn is_outdated(&self, pod: &CountedPods) -> bool {
         let autoscaler = self.autoscaler;
-        let workload = pod
-            .workload
-            .as_ref()
-            .and_then(|key| autoscaler.view.workload(key));
-        // If the template lacked the request too, it would be reported in place of its pods. So a
-        // rollout will replace this pod. Nothing replaces a Job's pods.
-        if workload.is_some_and(|workload| !matches!(workload.kind, Kind::Job | Kind::CronJob)) {
-            return true;
+        // The workload's next pods have the request, or its template would be reported in place of
+        // this pod. But a LimitRange or a webhook that came later starts no rollout.
+        if let Some(rollout) = Rollout::of(autoscaler, pod) {
+            return rollout.may_be_pending();
         }
+        // A custom target shows its progress only through its newest pod.
         // Creation times are whole seconds, so several pods can be the newest.
         let created = |pods: &CountedPods| pods.object.pod().map(|pod| pod.created.clone());
         let newest = autoscaler.target_pods().and_then(created);

@@ -75,7 +75,7 @@ impl Removal<'_> {
         }
     }
 
-    /// The owner's template has the request. `None` if the template was not read, in which case
+    /// The owner's next pods have the request. `None` if the template was not read, in which case
     /// it is taken to lack the request too.
     fn replace(&self, pod: &Key, owner: &Key) -> Option<Finding> {
         let autoscaler = self.autoscaler;
@@ -86,8 +86,12 @@ impl Removal<'_> {
         } else if workload.strategy.rolls_out() && !workload.kind.is_crd() {
             // kubectl restarts only the built-in kinds.
             let restart = format!("rollout restart {}", owner.for_kubectl());
-            self.advising(format!("let the rollout of {owner} finish, or restart it"))
-                .command(autoscaler.kubectl(restart))
+            let advice = if rollout.may_be_pending() {
+                format!("let the rollout of {owner} finish, or restart it")
+            } else {
+                format!("restart {owner}, because only its new pods get the request")
+            };
+            self.advising(advice).command(autoscaler.kubectl(restart))
         } else {
             self.advising(format!("delete {pod}, so that {owner} replaces it"))
                 .command(self.delete(pod))

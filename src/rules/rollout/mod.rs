@@ -5,7 +5,7 @@ mod limit_range;
 mod tests;
 
 use super::{Autoscaler, CountedPods, Finding, quota_below_max};
-use crate::model::{Hold, Kind, Object, PodSpec, Replacement, Workload};
+use crate::model::{Hold, Kind, Object, PodSpec, Replacement, Workload, unix_seconds};
 
 /// The replacement of a workload's pods.
 pub(super) struct Rollout<'a> {
@@ -36,6 +36,23 @@ impl<'a> Rollout<'a> {
             pods,
             workload,
         })
+    }
+
+    /// Whether the workload's controller, or the garbage collector, may still remove these pods.
+    pub fn may_be_pending(&self) -> bool {
+        let workload = self.workload;
+        if matches!(workload.kind, Kind::Job | Kind::CronJob) {
+            return false;
+        }
+        // An older pod belongs to a deleted workload of the same name.
+        let created = self
+            .pods
+            .object
+            .pod()
+            .and_then(|pod| unix_seconds(Some(&pod.created)));
+        !workload.is_settled
+            || created < Some(workload.created)
+            || self.autoscaler.will_scale_down(&workload.key())
     }
 
     /// Withholds the finding's command if something stands in the way of pods with the spec `next`.
@@ -95,7 +112,7 @@ impl<'a> Rollout<'a> {
         let replicas = workload.replicas;
         let (remedy, reason) = match workload.strategy.replacement {
             Replacement::Recreate => (
-                "change the strategy, or choose a time for the outage",
+                "change the Recreate strategy, or choose a time for the outage",
                 format!("{key} has the Recreate strategy, so a rollout first stops all its pods"),
             ),
             Replacement::Rolling { max_unavailable }

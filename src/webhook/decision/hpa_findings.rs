@@ -141,7 +141,8 @@ impl Comparison<'_> {
         let mut finding = fault.finding.clone();
         fault.policy.mention_expiry(&mut finding);
         let is_enforcing = fault.policy.mode == Mode::Enforce;
-        if is_enforcing && self.object.hpa().is_some() && awaits_repair(fault) {
+        let is_about_template = self.object.hpa().is_some() && finding.subject.kind.is_workload();
+        if is_enforcing && is_about_template && awaits_repair(fault) {
             finding.fix.action += &format!(", or restart {} to have it filled in", finding.subject);
         }
         if let Some(ScaleDown {

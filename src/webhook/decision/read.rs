@@ -51,11 +51,14 @@ pub async fn perform(read: Read, live: Live<'_>, cache: &Cache, write: &Write) -
             ReadResult::Revisions(workload.key(), live.revisions(&workload).await)
         }
         Read::Probe(probe, template) => {
-            let name = match &probe {
-                ProbedTemplate::Current(workload) => workload.name(),
-                ProbedTemplate::Replaced => &write.object.meta().name,
+            let workload = match &probe {
+                ProbedTemplate::Current(workload) => workload.clone(),
+                ProbedTemplate::Replaced => write.key(),
             };
-            let pod = live.probe(name, &template).await;
+            // If another webhook holds the probe up, the running pods are read in its place. They
+            // get the last quarter of the time.
+            let deadline = live.deadline - (live.deadline - Instant::now()) / 4;
+            let pod = Live { deadline, ..live }.probe(&workload, &template).await;
             ReadResult::Probe(probe, pod)
         }
         Read::GroupsServing(kind) => {
@@ -82,7 +85,8 @@ async fn await_outcome(write: AdmittedWrite, live: Live<'_>) -> ReadResult {
         Duration::ZERO
     };
     loop {
-        if timeout(pause, write.removed()).await.is_ok() {
+        // After the deadline the read below fails, so that a stream of writes cannot hold a review.
+        if Instant::now() < live.deadline && timeout(pause, write.removed()).await.is_ok() {
             return ReadResult::NoLongerInFlight;
         }
         let stored = live.object(&key).await;
@@ -94,5 +98,57 @@ async fn await_outcome(write: AdmittedWrite, live: Live<'_>) -> ReadResult {
             return ReadResult::Outcome(write, stored);
         }
         pause = POLL;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{cluster::Api, model::examples::Example};
+
+    fn web() -> Example {
+        Example::without_requests(Kind::Deployment)
+    }
+
+    async fn perform_within(time: Duration, read: Read) -> ReadResult {
+        let (api, _socket) = Api::never_answering().await;
+        let live = Live {
+            api: &api,
+            discovery: &Default::default(),
+            namespace: "shop",
+            deadline: Instant::now() + time,
+        };
+        perform(read, live, &Cache::default(), &Write::example(None, &web())).await
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_probe_that_hangs_leaves_time_to_read_the_running_pods() {
+        let start = Instant::now();
+        let probe = Read::Probe(ProbedTemplate::Replaced, web().template().unwrap());
+        let result = perform_within(Duration::from_secs(4), probe).await;
+        assert!(matches!(result, ReadResult::Probe(_, Err(_))));
+        assert_eq!(start.elapsed().as_secs(), 3);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_wait_for_a_write_fails_after_the_deadline_even_if_that_is_delivered() {
+        let (cache, now) = (Cache::default(), Timestamp::now());
+        cache.record_in_flight("shop", web().object(), web().object().meta().version, 0);
+        let write = cache
+            .read()
+            .in_flight
+            .in_namespace("shop", now)
+            .next()
+            .cloned();
+        let wait = Read::Outcome(write.unwrap());
+        cache.apply(
+            web()
+                .metadata(serde_json::json!({"resourceVersion": "1"}))
+                .object(),
+        );
+        let in_time = perform_within(Duration::from_secs(1), wait.clone()).await;
+        assert!(matches!(in_time, ReadResult::NoLongerInFlight));
+        let late = perform_within(Duration::ZERO, wait).await;
+        assert!(matches!(late, ReadResult::Outcome(_, Err(_))));
     }
 }

@@ -53,9 +53,9 @@ impl Cluster {
             .metadata(json!({"name": "shop", "namespace": ""}));
         let stored: Vec<_> = stored.into_iter().chain([namespace]).collect();
         let cache = Cache::default();
-        stored
-            .iter()
-            .for_each(|example| cache.apply(example.object()));
+        for example in stored.iter().filter(|example| example.kind != Kind::Pod) {
+            cache.apply(example.object());
+        }
         for kind in Kind::all().filter(|kind| !matches!(kind, Kind::Pod | Kind::ApiService)) {
             cache.set_listed(kind, true);
         }
@@ -164,7 +164,9 @@ impl Cluster {
                 } else {
                     "pods"
                 };
-                (name.into(), ReadResult::Pods(selector, Ok(Vec::new())))
+                let pods = self.all().filter(|stored| stored.kind == Kind::Pod);
+                let pods = pods.map(Example::object).collect();
+                (name.into(), ReadResult::Pods(selector, Ok(pods)))
             }
             Read::Samples(_) => ("usage".into(), ReadResult::Samples(None)),
             Read::Revisions(workload) => (
@@ -275,6 +277,47 @@ fn only_a_refused_write_reads_the_usage_of_running_pods() {
     assert_eq!(refused.reads.last().unwrap(), "usage");
     let allowed = Cluster::with([running(), hpa()]).review(&running().image("app:2"));
     assert!(!allowed.reads.contains(&"usage".into()), "{allowed:?}");
+}
+
+#[test]
+fn a_pod_without_the_request_causes_a_refusal_unless_it_is_about_to_be_replaced() {
+    use Verdict::{Refuse, Warn};
+    let created = |year: u32| json!({"creationTimestamp": format!("{year}-01-01T00:00:00Z")});
+    let status = json!({"observedGeneration": 1, "replicas": 1, "updatedReplicas": 1});
+    for (kind, change, verdict) in [
+        (Kind::StatefulSet, json!({}), Refuse),
+        (
+            Kind::StatefulSet,
+            json!({"metadata": {"generation": 2}}),
+            Warn,
+        ),
+        (
+            Kind::StatefulSet,
+            json!({"status": {"updatedReplicas": 0}}),
+            Warn,
+        ),
+        (
+            Kind::StatefulSet,
+            json!({"status": {"replicas": 2, "updatedReplicas": 2}}),
+            Warn,
+        ),
+        (Kind::StatefulSet, json!({"metadata": created(2021)}), Warn),
+        (
+            Kind::ReplicaSet,
+            json!({"status": {"updatedReplicas": null}}),
+            Refuse,
+        ),
+    ] {
+        let workload = Example::with_requests(kind)
+            .metadata(created(2020))
+            .patch(json!({"metadata": {"generation": 1}, "status": status}))
+            .patch(change.clone());
+        let pod = Example::without_requests(Kind::Pod)
+            .metadata(created(2020))
+            .owned_by("apps/v1", kind.name(), "web");
+        let review = Cluster::with([workload, pod]).review(&Example::hpa(kind));
+        assert_eq!(review.verdicts, [verdict], "{kind:?} {change}");
+    }
 }
 
 #[test]
