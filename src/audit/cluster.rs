@@ -132,7 +132,7 @@ async fn read_selected(
 
 fn release_of_target(cache: &Cache, hpa: &Hpa) -> Option<Box<ReleaseId>> {
     let state = cache.read();
-    let target = state.stored(&hpa.meta.namespace, &hpa.target)?;
+    let target = state.get(&hpa.meta.namespace, &hpa.target)?;
     target.meta().release.clone()
 }
 

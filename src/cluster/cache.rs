@@ -59,11 +59,7 @@ impl Cache {
             let Object::Hpa(hpa) = object else {
                 return None;
             };
-            let stored = |key| {
-                state
-                    .stored(&hpa.meta.namespace, &key)
-                    .and_then(Object::hpa)
-            };
+            let stored = |key| state.get(&hpa.meta.namespace, &key).and_then(Object::hpa);
             if hpa.keda_owner().and_then(stored).is_some() {
                 return None;
             }
@@ -102,7 +98,7 @@ impl Cache {
         let mut state = self.state.write();
         let was_in_flight = state.in_flight.deliver(namespace, &key, object.as_ref());
         // Another replica may have admitted it.
-        let is_edited = match (state.stored(namespace, &key), &object) {
+        let is_edited = match (state.get(namespace, &key), &object) {
             (Some(old), Some(new)) => is_edited(old, new),
             _ => false,
         };
@@ -128,7 +124,7 @@ impl Cache {
             state.deleted.push_front(deleted);
         }
         state.in_flight.deliver(namespace, key, None);
-        if state.stored(namespace, key).is_some() {
+        if state.get(namespace, key).is_some() {
             state.changes.push(namespace, key);
         }
         if let Some(objects) = state.namespaces.get_mut(namespace) {
@@ -218,7 +214,7 @@ impl CacheContents {
     }
 
     /// What the watch has seen of an object.
-    pub fn stored(&self, namespace: &str, key: &Key) -> Option<&Object> {
+    pub fn get(&self, namespace: &str, key: &Key) -> Option<&Object> {
         self.namespaces.get(namespace)?.get(key)?
     }
 
@@ -251,7 +247,7 @@ impl CacheContents {
         key: &Key,
         now: Timestamp,
     ) -> Option<(&Workload, &Hpa)> {
-        let workload = self.stored(namespace, key)?.workload()?;
+        let workload = self.get(namespace, key)?.workload()?;
         let hpa = self.hpa_of(namespace, key)?;
         workload.is_established(now).then_some((workload, hpa))
     }
@@ -279,8 +275,8 @@ impl CacheContents {
     }
 }
 
-/// Whether somebody changed an HPA, a pod template or an exception. A status or a replica count
-/// changes all the time, and is left out.
+/// Whether somebody changed an HPA, an exception, or those parts of a pod template that the model
+/// keeps. A status or a replica count changes all the time, and is left out.
 fn is_edited(old: &Object, new: &Object) -> bool {
     let changes_spec = match (old, new) {
         (Object::Hpa(old), Object::Hpa(new)) => !old.same_spec(new),

@@ -30,7 +30,7 @@ pub struct Live<'a> {
 }
 
 /// An object as the API server holds it.
-pub struct Stored {
+pub struct LiveObject {
     pub object: Object,
     pub template: Option<TemplateJson>,
 }
@@ -51,11 +51,11 @@ impl Live<'_> {
         result
     }
 
-    pub async fn object(&self, key: &Key) -> Result<Option<Stored>, Failure> {
+    pub async fn object(&self, key: &Key) -> Result<Option<LiveObject>, Failure> {
         self.call(async {
             if key.kind == Kind::Custom {
                 let target = self.discovery.target(self.api, self.namespace, key).await?;
-                return Ok(target.map(|object| Stored {
+                return Ok(target.map(|object| LiveObject {
                     object,
                     template: None,
                 }));
@@ -65,7 +65,7 @@ impl Live<'_> {
                 bytes => bytes?,
             };
             let json = str::from_utf8(&bytes).map_err(Failure::unanswered)?;
-            Ok(Some(Stored {
+            Ok(Some(LiveObject {
                 object: Object::from_json(key.kind, json)?,
                 template: TemplateJson::of(key.kind, json),
             }))

@@ -19,6 +19,6 @@ pub use custom::{Discovery, follow_custom_targets};
 pub use events::{Event, Events};
 pub use in_flight::{AdmittedWrite, InFlight};
 pub use listing::{Freshness, Listing};
-pub use live::{Live, Stored};
+pub use live::{Live, LiveObject};
 pub use metrics::{follow_served_metrics, pod_samples, served_metrics};
 pub use watch::{Watches, served_version};

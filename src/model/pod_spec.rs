@@ -71,7 +71,7 @@ impl Resources {
 
 impl PodSpec {
     /// The containers whose usage the HPA controller counts.
-    pub fn running(&self) -> impl Iterator<Item = &Container> {
+    pub fn app_and_sidecars(&self) -> impl Iterator<Item = &Container> {
         self.containers
             .iter()
             .filter(|container| container.role != Role::Init)
@@ -94,7 +94,7 @@ impl PodSpec {
                 .iter()
                 .all(|name| container.resources.requests.get(name) > Some(&Quantity::ZERO))
         };
-        !self.has_pod_level_resources() && self.running().all(sized)
+        !self.has_pod_level_resources() && self.app_and_sidecars().all(sized)
     }
 
     /// The spec after the API server's defaulting: limits fill requests, then LimitRanges fill both.

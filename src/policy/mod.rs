@@ -2,14 +2,14 @@
 
 mod allowances;
 mod config;
-mod fault;
+mod context;
 mod namespace;
 mod verdict;
 mod write;
 
 pub use allowances::{ALLOWANCES, Allowance, awaits_repair};
 pub use config::Config;
-pub use fault::{Fault, History, is_repaired_workload};
+pub use context::{FindingContext, History, is_repaired_workload};
 pub use namespace::{Policy, Severity};
 pub use verdict::{ScaleDown, Verdict};
 pub use write::Write;

@@ -3,7 +3,7 @@
 
 use super::{
     ALLOWANCES, Allowance,
-    fault::{Fault, is_repaired_workload, is_written_before_target},
+    context::{FindingContext, is_repaired_workload, is_written_before_target},
 };
 use crate::{
     model::{Mode, Object, Tool},
@@ -37,7 +37,7 @@ pub struct ScaleDown {
     pub max_replicas: i32,
 }
 
-impl Fault<'_> {
+impl FindingContext<'_> {
     /// `None` means that nothing is said.
     pub fn verdict(&self) -> Option<Verdict> {
         if self.action() == Action::Off || self.repeats_advice() || self.target_comes_next() {

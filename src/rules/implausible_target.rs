@@ -76,7 +76,7 @@ fn limit(spec: &PodSpec, metric: &ResourceMetric) -> Option<Quantity> {
     match &metric.container {
         Some(name) => amount(&spec.container(name)?.resources),
         None => amount(&spec.pod_level).or_else(|| {
-            spec.running()
+            spec.app_and_sidecars()
                 .map(|container| amount(&container.resources))
                 .sum()
         }),

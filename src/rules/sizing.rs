@@ -36,7 +36,7 @@ pub(super) fn has_idle_cpu(autoscaler: &Autoscaler) -> Option<bool> {
     let samples = autoscaler.samples_of(pods);
     let usages = pods
         .spec
-        .running()
+        .app_and_sidecars()
         .map(|container| average_usage(&samples, &container.name, "cpu"));
     let usage: f64 = usages.sum::<Option<f64>>()?;
     let request = pods.spec.total_request("cpu").unwrap_or_default();
@@ -61,7 +61,7 @@ pub(super) fn scaled_requests<'a>(
 ) -> Vec<(&'a Container, Quantity)> {
     let measured = pods
         .spec
-        .running()
+        .app_and_sidecars()
         .filter(|container| metric.measures(&container.name));
     let scaled = |container: &'a Container| {
         let request = container.resources.requests.get(&metric.resource)?;

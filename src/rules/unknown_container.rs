@@ -34,7 +34,7 @@ fn check(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
             .chain(autoscaler.other_workloads());
         if let Some(pods) = workloads.find(|pods| {
             pods.spec
-                .running()
+                .app_and_sidecars()
                 .all(|container| container.name != wanted)
         }) {
             let finding = finding(autoscaler, at, metric, wanted, pods).at(Place::Metric(at));
@@ -92,7 +92,7 @@ fn finding(
     }
     let names: Vec<_> = pods
         .spec
-        .running()
+        .app_and_sidecars()
         .map(|container| container.name.as_str())
         .collect();
     let meant = match names[..] {

@@ -59,7 +59,7 @@ fn controls(autoscaler: &Autoscaler, vpa: &Vpa, metric: &ResourceMetric) -> bool
         (Some(container), _) => controls(container),
         (None, Some(pods)) => pods
             .spec
-            .running()
+            .app_and_sidecars()
             .any(|container| controls(&container.name)),
         (None, None) => controls("*"),
     }

@@ -17,7 +17,7 @@ use crate::{
 /// Past 4,096 characters in all, the API server shortens every warning.
 const MAX_WARNINGS: usize = 8;
 const MAX_LINE: usize = 500;
-const MAX_FAULTS: usize = 20;
+const MAX_FINDINGS: usize = 20;
 
 #[derive(Default)]
 pub struct Answer {
@@ -36,6 +36,7 @@ pub enum ReviewOutcome {
     Repaired,
     Refused,
     Forwarded,
+    /// It was not judged: its object cannot be read or is not known, or scaleguard has a bug.
     Unreadable,
 }
 
@@ -129,29 +130,29 @@ fn describe_repair(finding: &Finding, object: &Object, requests: &Amounts) -> St
 }
 
 /// Lists every fault with its fix.
-fn refusal(object: &Key, faults: &[&Finding], may_ignore: bool) -> String {
+fn refusal(object: &Key, findings: &[&Finding], may_ignore: bool) -> String {
     let mut lines = vec![format!("scaleguard refused {}:", line(&object.to_string()))];
-    for fault in faults.iter().take(MAX_FAULTS) {
-        lines.push(format!("{}: {}.", fault.rule.id, line(&fault.problem)));
+    for finding in findings.iter().take(MAX_FINDINGS) {
+        lines.push(format!("{}: {}.", finding.rule.id, line(&finding.problem)));
         // Each clause has its own limit, so that a long one cannot push out a warning after it.
-        let clauses: Vec<_> = fault.fix.clauses().map(line).collect();
+        let clauses: Vec<_> = finding.fix.clauses().map(line).collect();
         lines.push(format!("  Fix: {}.", clauses.join("; ")));
         // This write is refused, so the user must change its file. A kubectl command can help
         // only where the fault is in another object.
-        let paste = if fault.subject == *object {
-            fault.fix.paste_for_files()
+        let paste = if finding.subject == *object {
+            finding.fix.paste_for_files()
         } else {
-            fault.fix.paste_for_cluster()
+            finding.fix.paste_for_cluster()
         };
         for pasted in paste.unwrap_or_default().lines() {
             lines.push(format!("    {}", printable(pasted)));
         }
     }
-    if faults.len() > MAX_FAULTS {
-        lines.push(format!("({} more faults)", faults.len() - MAX_FAULTS));
+    if findings.len() > MAX_FINDINGS {
+        lines.push(format!("({} more faults)", findings.len() - MAX_FINDINGS));
     }
     if may_ignore {
-        let rules = Finding::rule_ids(faults);
+        let rules = Finding::rule_ids(findings);
         lines.push(format!(
             "To exempt it, annotate the HPA or its target with scaleguard/ignore: {rules}"
         ));

@@ -63,7 +63,7 @@ impl Rejection {
         Self {
             status: StatusCode::SERVICE_UNAVAILABLE,
             reason: "busy",
-            message: "too many bytes in flight".into(),
+            message: "too many bodies are being received".into(),
         }
     }
 

@@ -159,7 +159,8 @@ impl Peers {
         let wait = if leader.is_some() {
             HANDOVER
         } else if addresses.len() > 1 {
-            // This process has just started. If it is the leader, the others have seen it fail.
+            // This process has just started, perhaps after a crash at the leader's address. A replica
+            // that then failed to reach it judges writes itself for this long.
             RETRY_AFTER
         } else {
             Duration::ZERO

@@ -84,7 +84,7 @@ fn tell_target(webhook: &Webhook, review: &Review, finding: &Finding) {
         || webhook
             .cache
             .read()
-            .stored(&request.namespace, &hpa.key())
+            .get(&request.namespace, &hpa.key())
             .is_some();
     if request.dry_run || is_stored || !hpa.target.kind.is_workload() {
         return;

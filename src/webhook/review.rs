@@ -118,7 +118,7 @@ impl<'a> Review<'a> {
             return self;
         };
         let cache = cache.read();
-        let stored = cache.stored(&self.request.namespace, &Key::new(kind, &self.request.name));
+        let stored = cache.get(&self.request.namespace, &Key::new(kind, &self.request.name));
         if let Some(stored) = stored.and_then(Object::workload) {
             let [new, old] = ["object", "oldObject"].map(|side| {
                 // A Scale leaves out a count of 0.

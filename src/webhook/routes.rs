@@ -199,7 +199,7 @@ async fn forward_or_decide(
             Endpoint::Validate => validate::validate(webhook, review, write, &context).await,
         }
     };
-    // A panic is a fault of scaleguard, so it must not stop the write, even under `failurePolicy: Fail`.
+    // A panic is a bug in scaleguard, so it must not stop the write, even under `failurePolicy: Fail`.
     match AssertUnwindSafe(answer).catch_unwind().await {
         Ok(answer) => Reply::of(&answer, &review.request.uid),
         Err(_) => Reply::unchecked(

@@ -74,7 +74,7 @@ fn may_be_in_first_rollout(webhook: &Webhook, namespace: &str, pod: &Pod) -> boo
         return false;
     };
     let cache = webhook.cache.read();
-    let workload = cache.stored(namespace, &key).and_then(Object::workload);
+    let workload = cache.get(namespace, &key).and_then(Object::workload);
     key.kind == Kind::Deployment && workload.is_none_or(|workload| workload.in_first_rollout)
 }
 

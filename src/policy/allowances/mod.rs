@@ -6,7 +6,7 @@
 #[cfg(test)]
 mod tests;
 
-use super::fault::{Fault, is_repaired_workload, is_written_before_target};
+use super::context::{FindingContext, is_repaired_workload, is_written_before_target};
 use crate::{
     model::{Key, Kind, Object, Pod, ReleaseHook, Revision},
     rules::{Action, Autoscaler, Finding, invalid_hpa, missing_requests, scale_up_disabled},
@@ -18,7 +18,7 @@ pub struct Allowance {
     pub id: &'static str,
     /// Markdown: the writes that it applies to.
     pub description: &'static str,
-    pub(super) applies: fn(&Fault) -> bool,
+    pub(super) applies: fn(&FindingContext) -> bool,
 }
 
 impl PartialEq for Allowance {
@@ -116,56 +116,56 @@ pub static ALLOWANCES: &[Allowance] = &[
     },
 ];
 
-fn old_fault(fault: &Fault) -> bool {
-    let is_strict = fault.action() == Action::Strict && fault.write.starts_rollout();
-    fault.earlier().is_some() && !fault.history.replaces_deleted && !is_strict
+fn old_fault(context: &FindingContext) -> bool {
+    let is_strict = context.action() == Action::Strict && context.write.starts_rollout();
+    context.earlier().is_some() && !context.history.replaces_deleted && !is_strict
 }
 
-fn recreated(fault: &Fault) -> bool {
-    fault.earlier().is_some() && fault.history.replaces_deleted
+fn recreated(context: &FindingContext) -> bool {
+    context.earlier().is_some() && context.history.replaces_deleted
 }
 
-fn rollback(fault: &Fault) -> bool {
-    let (Some(new), Some(old)) = (&fault.write.template, &fault.write.old_template) else {
+fn rollback(context: &FindingContext) -> bool {
+    let (Some(new), Some(old)) = (&context.write.template, &context.write.old_template) else {
         return false;
     };
-    let digest = new.revision_digest(fault.write.object.kind());
+    let digest = new.revision_digest(context.write.object.kind());
     let is_new_template = |revision: &Revision| Some(revision.digest) == digest;
-    new.digest != old.digest && fault.history.revisions.iter().any(is_new_template)
+    new.digest != old.digest && context.history.revisions.iter().any(is_new_template)
 }
 
 /// Revisions that a deleted workload of the same name still owns do not count. The garbage
 /// collector is about to delete them.
-fn adopts_orphans(fault: &Fault) -> bool {
-    let Some(template) = &fault.write.template else {
+fn adopts_orphans(context: &FindingContext) -> bool {
+    let Some(template) = &context.write.template else {
         return false;
     };
-    let digest = template.revision_digest(fault.write.object.kind());
+    let digest = template.revision_digest(context.write.object.kind());
     let is_adopted = |revision: &Revision| revision.is_orphan && Some(revision.digest) == digest;
-    fault.write.old.is_none() && fault.history.revisions.iter().any(is_adopted)
+    context.write.old.is_none() && context.history.revisions.iter().any(is_adopted)
 }
 
 /// A release that is rolled back writes its old Deployment first, and then its old HPA.
-fn release_rollback(fault: &Fault) -> bool {
-    let Some(hpa) = fault.write.object.hpa() else {
+fn release_rollback(context: &FindingContext) -> bool {
+    let Some(hpa) = context.write.object.hpa() else {
         return false;
     };
-    if hpa.target.kind != Kind::Deployment || !is_in_same_release(fault, &hpa.target) {
+    if hpa.target.kind != Kind::Deployment || !is_in_same_release(context, &hpa.target) {
         return false;
     }
-    let revisions = fault.history.revisions;
+    let revisions = context.history.revisions;
     let newest = revisions.iter().map(|revision| revision.number).max();
     revisions.iter().any(|revision| {
         // The Deployment controller may not have given the revision its new number yet.
         let is_older = revision.was_rolled_back_to || Some(revision.number) < newest;
-        is_older && Some(revision.digest) == fault.history.target_template
+        is_older && Some(revision.digest) == context.history.target_template
     })
 }
 
 /// A hook is a new object on every run. Refusing it would stop a rollback, or the hotfix of a
 /// release whose metric fails with or without the hook.
-fn hook(fault: &Fault) -> bool {
-    let (object, finding) = (&fault.write.object, fault.finding);
+fn hook(context: &FindingContext) -> bool {
+    let (object, finding) = (&context.write.object, context.finding);
     if finding.rule != &missing_requests::RULE || object.pod_spec().is_none() {
         return false;
     }
@@ -174,33 +174,33 @@ fn hook(fault: &Fault) -> bool {
     };
     match object.meta().hook {
         Some(ReleaseHook::Rollback) => true,
-        Some(_) => fault.findings_before.iter().any(is_same_metric),
+        Some(_) => context.findings_before.iter().any(is_same_metric),
         None => false,
     }
 }
 
-fn controller_owned(fault: &Fault) -> bool {
-    let object = &fault.write.object;
+fn controller_owned(context: &FindingContext) -> bool {
+    let object = &context.write.object;
     object.pod().is_none() && object.meta().owner.is_some()
 }
 
-fn restore(fault: &Fault) -> bool {
-    let is_strict = fault.action() == Action::Strict && fault.write.object.pod().is_some();
-    fault.write.is_restore() && !is_strict
+fn restore(context: &FindingContext) -> bool {
+    let is_strict = context.action() == Action::Strict && context.write.object.pod().is_some();
+    context.write.is_restore() && !is_strict
 }
 
 /// Release tools write an HPA before a StatefulSet or a custom target, and they delete a renamed
 /// HPA last.
-fn same_release(fault: &Fault) -> bool {
-    let Some(hpa) = fault.write.object.hpa() else {
+fn same_release(context: &FindingContext) -> bool {
+    let Some(hpa) = context.write.object.hpa() else {
         return false;
     };
-    let finding = fault.finding;
+    let finding = context.finding;
     if finding.rule != &missing_requests::RULE {
-        let is_old_hpa = |key: &Key| key.kind.is_autoscaler() && is_in_same_release(fault, key);
+        let is_old_hpa = |key: &Key| key.kind.is_autoscaler() && is_in_same_release(context, key);
         return finding.related.as_ref().is_some_and(is_old_hpa);
     }
-    let pod = fault
+    let pod = context
         .view
         .get(&finding.subject)
         .found()
@@ -210,14 +210,14 @@ fn same_release(fault: &Fault) -> bool {
     let target_may_change = match hpa.target.kind {
         // A scale subresource does not show which release its object belongs to.
         Kind::Custom => hpa.meta.release.is_some(),
-        _ => is_written_before_target(hpa) && is_in_same_release(fault, &hpa.target),
+        _ => is_written_before_target(hpa) && is_in_same_release(context, &hpa.target),
     };
     is_of_target && target_may_change
 }
 
 /// Pausing is how an operator stops an autoscaler that does harm.
-fn pause(fault: &Fault) -> bool {
-    let Some(scaled) = fault
+fn pause(context: &FindingContext) -> bool {
+    let Some(scaled) = context
         .write
         .object
         .hpa()
@@ -225,90 +225,90 @@ fn pause(fault: &Fault) -> bool {
     else {
         return false;
     };
-    let rule = fault.finding.rule;
+    let rule = context.finding.rule;
     (scaled.pause.is_some() && !rule.default.denies())
         || (scaled.pauses_scale_out && rule == &scale_up_disabled::RULE)
 }
 
 /// A refusal would leave the workload with no pods. KEDA does nothing for an invalid ScaledObject.
-fn leaves_zero(fault: &Fault) -> bool {
-    let write = fault.write;
-    let is_at_zero = |hpa| Autoscaler::new(fault.view, hpa).replicas() == Some(0);
+fn leaves_zero(context: &FindingContext) -> bool {
+    let write = context.write;
+    let is_at_zero = |hpa| Autoscaler::new(context.view, hpa).replicas() == Some(0);
     let resumes_from_zero = write.resumes() && write.object.hpa().is_some_and(is_at_zero);
     // The match conditions in the chart send a scale write only when it goes up from 0.
-    write.is_scale || (resumes_from_zero && fault.finding.rule != &invalid_hpa::RULE)
+    write.is_scale || (resumes_from_zero && context.finding.rule != &invalid_hpa::RULE)
 }
 
 /// They dry-run each object of a batch against the stored ones, before they apply any.
-fn gitops_dry_run(fault: &Fault) -> bool {
-    fault.write.dry_run && fault.write.by_gitops && fault.involves_another_object()
+fn gitops_dry_run(context: &FindingContext) -> bool {
+    context.write.dry_run && context.write.by_gitops && context.involves_another_object()
 }
 
-fn running_workload(fault: &Fault) -> bool {
-    let Some(pod) = fault.write.controller_pod() else {
+fn running_workload(context: &FindingContext) -> bool {
+    let Some(pod) = context.write.controller_pod() else {
         return false;
     };
-    fault.action() != Action::Strict && !is_in_first_rollout(fault, pod)
+    context.action() != Action::Strict && !is_in_first_rollout(context, pod)
 }
 
 /// Their Deployment or HPA was admitted with the fault, so the pods must be admitted too.
-fn excused_workload(fault: &Fault) -> bool {
-    let Some(workload) = fault.write.controller_pod().and_then(Pod::workload) else {
+fn excused_workload(context: &FindingContext) -> bool {
+    let Some(workload) = context.write.controller_pod().and_then(Pod::workload) else {
         return false;
     };
     let was_excused = |key: &Key| {
-        let meta = fault.view.get(key).found().map(Object::meta);
+        let meta = context.view.get(key).found().map(Object::meta);
         let is_managed = meta.is_some_and(|meta| meta.owner.is_some() || meta.restore.is_some());
-        is_managed || (fault.history.was_excused)(key)
+        is_managed || (context.history.was_excused)(key)
     };
-    fault.action() != Action::Strict
-        && (was_excused(&workload) || was_excused(&fault.finding.autoscaler))
+    context.action() != Action::Strict
+        && (was_excused(&workload) || was_excused(&context.finding.autoscaler))
 }
 
 /// A date that passes must not keep an evicted pod from being replaced.
-fn expired_exception(fault: &Fault) -> bool {
-    fault.write.controller_pod().is_some()
-        && fault.policy.expired_exception(fault.finding).is_some()
+fn expired_exception(context: &FindingContext) -> bool {
+    context.write.controller_pod().is_some()
+        && context.policy.expired_exception(context.finding).is_some()
 }
 
 /// A workload is repaired only while an HPA counts its pods. So the HPA must be admitted first,
 /// and so must the pods that are created before the next rollout.
-pub fn awaits_repair(fault: &Fault) -> bool {
-    let workload = match &fault.write.object {
-        Object::Hpa(_) => match fault.view.get(&fault.finding.subject).found() {
+pub fn awaits_repair(context: &FindingContext) -> bool {
+    let workload = match &context.write.object {
+        Object::Hpa(_) => match context.view.get(&context.finding.subject).found() {
             Some(Object::Pod(pod)) => pod.workload(),
-            _ => Some(fault.finding.subject.clone()),
+            _ => Some(context.finding.subject.clone()),
         },
         Object::Pod(pod) => pod.workload(),
         _ => None,
     };
-    let resource = fault.finding.place.missing_resource();
-    fault.action() == Action::Repair
+    let resource = context.finding.place.missing_resource();
+    context.action() == Action::Repair
         && workload.is_some_and(|workload| is_repaired_workload(workload.kind))
-        && resource.is_some_and(|resource| fault.policy.config.requests.has(resource))
+        && resource.is_some_and(|resource| context.policy.config.requests.has(resource))
 }
 
 /// A LimitRange is the policy of the namespace's owner, who may not own the workloads.
-fn limit_range(fault: &Fault) -> bool {
-    fault.write.object.kind() == Kind::LimitRange
+fn limit_range(context: &FindingContext) -> bool {
+    context.write.object.kind() == Kind::LimitRange
 }
 
-fn is_in_same_release(fault: &Fault, other: &Key) -> bool {
-    let release = &fault.write.object.meta().release;
-    let other = fault.view.get(other).found();
+fn is_in_same_release(context: &FindingContext, other: &Key) -> bool {
+    let release = &context.write.object.meta().release;
+    let other = context.view.get(other).found();
     release.is_some() && other.is_some_and(|other| other.meta().release == *release)
 }
 
 /// Whether the pod belongs to a Deployment that has never served, so that refusing it takes no
 /// capacity away.
-fn is_in_first_rollout(fault: &Fault, pod: &Pod) -> bool {
-    let workload = pod.workload().and_then(|key| fault.view.workload(&key));
+fn is_in_first_rollout(context: &FindingContext, pod: &Pod) -> bool {
+    let workload = pod.workload().and_then(|key| context.view.workload(&key));
     // A new ReplicaSet has its revision number before the Deployment does.
     let replica_set = pod
         .meta
         .owner
         .as_ref()
-        .and_then(|owner| fault.view.workload(&owner.key()));
+        .and_then(|owner| context.view.workload(&owner.key()));
     workload.is_some_and(|workload| workload.kind == Kind::Deployment && workload.in_first_rollout)
         && replica_set.is_none_or(|replica_set| replica_set.in_first_rollout)
 }

@@ -9,7 +9,7 @@ use crate::{
         Object, Revision,
         examples::Example,
     },
-    policy::{Config, Fault, History, Policy, Verdict, Write},
+    policy::{Config, FindingContext, History, Policy, Verdict, Write},
     rules::{self, Finding, Inventory, Origin, View, WriteUnderHpa},
 };
 
@@ -67,7 +67,7 @@ impl Given {
         let config = Config::parse(self.config).unwrap();
         let policy = Policy::new(&config, &after, Timestamp::UNIX_EPOCH);
         let denies = |finding: &&Finding| finding.rule.denies_under(policy.action(finding.rule));
-        let fault = Fault {
+        let context = FindingContext {
             finding: findings.iter().rfind(denies).unwrap(),
             write: &write,
             policy: &policy,
@@ -84,7 +84,7 @@ impl Given {
                 was_excused: &|key| Some(key.kind) == self.excused,
             },
         };
-        match fault.verdict() {
+        match context.verdict() {
             Some(Verdict::Allow(allowance)) => allowance.id,
             Some(Verdict::Refuse) => REFUSED,
             other => panic!("{other:?}"),

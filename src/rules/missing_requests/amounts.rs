@@ -36,7 +36,7 @@ impl<'a> Suggestion<'a> {
             Gap::Missing(containers) => containers.clone(),
             Gap::Zero => pods
                 .spec
-                .running()
+                .app_and_sidecars()
                 .filter(|container| metric.measures(&container.name))
                 .collect(),
         };
@@ -68,7 +68,7 @@ impl<'a> Suggestion<'a> {
             .collect::<Option<Vec<_>>>()?;
         let pod_usage: f64 = pods
             .spec
-            .running()
+            .app_and_sidecars()
             .filter(|it| metric.measures(&it.name))
             .filter_map(usage)
             .sum();
@@ -112,7 +112,7 @@ impl<'a> Suggestion<'a> {
 fn existing_requests(pods: &CountedPods, metric: &ResourceMetric) -> Quantity {
     let measured = pods
         .spec
-        .running()
+        .app_and_sidecars()
         .filter(|container| metric.measures(&container.name));
     measured
         .filter_map(|container| container.resources.requests.get(&metric.resource).copied())

@@ -8,7 +8,7 @@ use std::{cell::OnceCell, collections::BTreeSet};
 
 use serde_json::json;
 
-use self::gap::Gap;
+use self::gap::{Gap, PodRequest};
 pub(super) use self::prerequisite::{with_needed_request, with_request_for};
 use super::{
     Action, Autoscaler, Check, CountedPods, EVERYWHERE, Edit, ExtraAction, Finding, Origin, Place,
@@ -124,12 +124,15 @@ fn configured_requests_edit(view: &View, finding: &Finding, amounts: &Amounts) -
 
 /// What the controller divides a pod's usage by.
 pub(super) fn request(spec: &PodSpec, metric: &ResourceMetric) -> Option<Quantity> {
-    gap::request(spec, metric).ok()?
+    match gap::request(spec, metric) {
+        PodRequest::Sum(sum) => Some(sum),
+        PodRequest::MissingIn(_) | PodRequest::NoSuchContainer => None,
+    }
 }
 
 /// Whether a pod with this spec lacks a request that the HPA needs.
 pub fn is_lacking(hpa: &Hpa, spec: &PodSpec) -> bool {
-    utilization_metrics(hpa).any(|metric| gap::request(spec, metric).is_err())
+    utilization_metrics(hpa).any(|metric| gap::request(spec, metric).is_missing())
 }
 
 fn utilization_metrics(hpa: &Hpa) -> impl Iterator<Item = &ResourceMetric> {
@@ -175,14 +178,14 @@ impl<'a> Requests<'a> {
     /// workload's pods add to it.
     fn gap_in<'p>(&self, pods: &'p CountedPods) -> Option<Gap<'p>> {
         match gap::request(&pods.spec, self.metric) {
-            Err(containers) => Some(Gap::Missing(containers)),
-            Ok(Some(Quantity::ZERO)) if pods.of_target && !self.others_have_request() => {
+            PodRequest::MissingIn(containers) => Some(Gap::Missing(containers)),
+            PodRequest::Sum(Quantity::ZERO) if pods.of_target && !self.others_have_request() => {
                 let next_pods = self.autoscaler.target_pods();
                 let is_replaced = pods.object.pod().is_some()
                     && next_pods.is_some_and(|next| has_request(&next.spec, self.metric));
                 if is_replaced { None } else { Some(Gap::Zero) }
             }
-            Ok(_) => None,
+            PodRequest::Sum(_) | PodRequest::NoSuchContainer => None,
         }
     }
 
@@ -218,7 +221,10 @@ impl<'a> Requests<'a> {
     fn may_be_supplied(&self, workload: &Workload, template: &CountedPods, gap: &Gap) -> bool {
         let is_in_injected_container = match gap {
             Gap::Missing(containers) => containers.iter().all(|container| container.injected),
-            Gap::Zero => template.spec.running().any(|container| container.injected),
+            Gap::Zero => template
+                .spec
+                .app_and_sidecars()
+                .any(|container| container.injected),
         };
         let webhook_may_fill = match workload
             .observed
@@ -280,8 +286,8 @@ impl<'a> Requests<'a> {
         let created = |pods: &CountedPods| pods.object.pod().map(|pod| pod.created.clone());
         let newest = autoscaler.target_pods().and_then(created);
         pod.of_target
-            && autoscaler
-                .own()
-                .any(|own| created(own) == newest && gap::request(&own.spec, self.metric).is_ok())
+            && autoscaler.own().any(|own| {
+                created(own) == newest && !gap::request(&own.spec, self.metric).is_missing()
+            })
     }
 }

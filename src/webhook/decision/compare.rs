@@ -7,7 +7,7 @@ use super::{
     evidence::ProbedTemplate,
     facts::{Facts, UncertainObjects},
     hpa_findings::Comparison,
-    injection,
+    injection::{self, Observation},
     judgement::{JudgedFinding, Judgement},
 };
 use crate::{
@@ -23,9 +23,9 @@ const MAX_HPAS: usize = 2_000;
 
 /// The verdicts that the rules and the policy give, if the facts are complete.
 pub fn compare(facts: &Facts, uncertain: UncertainObjects) -> Judgement {
-    let stored = facts.view(uncertain);
-    let observed = observed_workloads(facts, &stored);
-    let base = stored.with(&observed);
+    let without_write = facts.view(uncertain);
+    let observed = observed_workloads(facts, &without_write);
+    let base = without_write.with(&observed);
     let object = written_object(facts, &base);
     let new = Inventory::from_iter([with_observed_pods(
         facts,
@@ -86,8 +86,8 @@ fn judge_affected_hpas(comparison: &Comparison) -> Judgement {
     }
 }
 
-/// The other workloads, with their pods as a probe or a running pod shows them. A read of
-/// revisions means that running pods may have been used.
+/// The other workloads, with what other webhooks add to their pods. That is known from a probe, or
+/// else from a running pod and its revision. So these are the workloads for which either was read.
 fn observed_workloads(facts: &Facts, view: &View) -> Inventory {
     let probed = facts
         .evidence
@@ -114,12 +114,12 @@ fn with_observed_pods(facts: &Facts, object: &Object, probe: ProbedTemplate) -> 
         return object.clone();
     };
     match injection::observe(facts, workload, probe) {
-        Ok(Some(observed)) => Workload {
+        Observation::Known(observed) => Workload {
             observed: Some(observed.into()),
             ..workload.clone()
         }
         .into(),
-        _ => object.clone(),
+        Observation::Unknown | Observation::Needs(_) => object.clone(),
     }
 }
 

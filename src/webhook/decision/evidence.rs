@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    cluster::{AdmittedWrite, Changes, Cursor, Failure, Freshness, Stored},
+    cluster::{AdmittedWrite, Changes, Cursor, Failure, Freshness, LiveObject},
     model::{
         Key, Kind, Measurements, Object, PodMetrics, PodSpec, Revision, Selector, TemplateJson,
         Text, Workload,
@@ -44,7 +44,7 @@ pub enum ProbedTemplate {
 
 /// The result of a [`Read`].
 pub enum ReadResult {
-    Object(Key, Result<Option<Stored>, Failure>),
+    Object(Key, Result<Option<LiveObject>, Failure>),
     List(Kind, Result<Inventory, Failure>),
     Pods(Selector, Result<Vec<Object>, Failure>),
     /// No verdict depends on them, so a failure is not kept.
@@ -55,7 +55,7 @@ pub enum ReadResult {
     /// The write is no longer in flight: the cache has it, it has expired, or a retry has replaced it.
     NoLongerInFlight,
     /// What the API server holds after the wait for a write that the watch has not delivered.
-    Outcome(AdmittedWrite, Result<Option<Stored>, Failure>),
+    Outcome(AdmittedWrite, Result<Option<LiveObject>, Failure>),
     Waited {
         is_cache_current: bool,
     },
@@ -104,6 +104,8 @@ impl Evidence {
         self.objects.get(key).is_some() || self.unreadable.contains(key)
     }
 
+    /// The pods are listed once in a review, as fresh as the first read asked for. The watch cache
+    /// is asked only where an older list gives the same verdict.
     pub fn pods_under(&self, selector: &Selector) -> Option<&Inventory> {
         self.pods.get(&selector.to_string())
     }
@@ -143,10 +145,7 @@ impl Evidence {
             ReadResult::Outcome(write, stored) => self.record_outcome(write, stored),
             ReadResult::Waited { is_cache_current } => {
                 if !is_cache_current {
-                    *self = Self {
-                        cursor: self.cursor,
-                        ..Self::default()
-                    };
+                    self.forget_everything();
                 }
                 self.has_waited_for_simultaneous_writes = true;
             }
@@ -165,6 +164,16 @@ impl Evidence {
         }
     }
 
+    /// For a cache that may not tell what has changed during a wait.
+    fn forget_everything(&mut self) {
+        *self = Self {
+            cursor: self.cursor,
+            ..Self::default()
+        };
+    }
+
+    /// The lists of pods and revisions stay. A pod is read again by itself before it causes a
+    /// refusal, and the template of a revision never changes.
     fn forget(&mut self, key: &Key) {
         self.objects.remove(key);
         self.unfinished.remove(key);
@@ -173,9 +182,9 @@ impl Evidence {
         self.lists.remove(&key.kind);
     }
 
-    fn record_object(&mut self, key: Key, stored: Result<Option<Stored>, Failure>) {
+    fn record_object(&mut self, key: Key, stored: Result<Option<LiveObject>, Failure>) {
         match stored {
-            Ok(Some(Stored { object, template })) => {
+            Ok(Some(LiveObject { object, template })) => {
                 self.templates
                     .extend(template.map(|template| (key, template)));
                 self.objects.insert(object);
@@ -188,7 +197,11 @@ impl Evidence {
         }
     }
 
-    fn record_outcome(&mut self, write: AdmittedWrite, stored: Result<Option<Stored>, Failure>) {
+    fn record_outcome(
+        &mut self,
+        write: AdmittedWrite,
+        stored: Result<Option<LiveObject>, Failure>,
+    ) {
         let key = write.object.key();
         self.forget(&key);
         self.record_object(key.clone(), stored);

@@ -3,7 +3,7 @@
 use super::{facts::Facts, judgement::JudgedFinding};
 use crate::{
     model::{Hpa, Key, Mode, Object},
-    policy::{Fault, History, Policy, ScaleDown, awaits_repair},
+    policy::{FindingContext, History, Policy, ScaleDown, awaits_repair},
     rules::{self, Finding, View, WriteUnderHpa, missing_requests, target_reference},
 };
 
@@ -41,7 +41,7 @@ impl Comparison<'_> {
         let policy = Policy::new(facts.config, &self.after, facts.now);
         let mut judged = Vec::new();
         for finding in &findings {
-            let fault = Fault {
+            let context = FindingContext {
                 finding,
                 write: facts.write,
                 policy: &policy,
@@ -49,14 +49,14 @@ impl Comparison<'_> {
                 findings_before: &earlier,
                 history: &history,
             };
-            if let Some(verdict) = fault.verdict() {
+            if let Some(verdict) = context.verdict() {
                 let repair = if self.is_ambiguous_reference(finding, hpa) {
                     None
                 } else {
-                    fault.repair()
+                    context.repair()
                 };
                 judged.push(JudgedFinding {
-                    finding: self.explained(&fault),
+                    finding: self.explained(&context),
                     verdict,
                     hpa: hpa.clone(),
                     repair,
@@ -137,24 +137,24 @@ impl Comparison<'_> {
     }
 
     /// The finding, with what this write's circumstances add to its text.
-    fn explained(&self, fault: &Fault) -> Finding {
-        let mut finding = fault.finding.clone();
-        fault.policy.mention_expiry(&mut finding);
-        let is_enforcing = fault.policy.mode == Mode::Enforce;
+    fn explained(&self, context: &FindingContext) -> Finding {
+        let mut finding = context.finding.clone();
+        context.policy.mention_expiry(&mut finding);
+        let is_enforcing = context.policy.mode == Mode::Enforce;
         let is_about_template = self.object.hpa().is_some() && finding.subject.kind.is_workload();
-        if is_enforcing && is_about_template && awaits_repair(fault) {
+        if is_enforcing && is_about_template && awaits_repair(context) {
             finding.fix.action += &format!(", or restart {} to have it filled in", finding.subject);
         }
         if let Some(ScaleDown {
             running,
             max_replicas,
-        }) = fault.withheld_repair()
+        }) = context.withheld_repair()
         {
             finding.problem += &format!(
                 ". It is not repaired, because the HPA would at once cut {running} running replicas to its maxReplicas of {max_replicas}"
             );
         }
-        let mut involved = fault.finding.involved().chain(
+        let mut involved = context.finding.involved().chain(
             self.after
                 .get(&finding.autoscaler)
                 .found()

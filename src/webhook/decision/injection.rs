@@ -11,8 +11,14 @@ use crate::{
     rules::{Action, View, missing_requests},
 };
 
-/// `Err` is no failure. It is the read that the result still needs, so that `?` passes it up.
-type OrNextRead<T> = Result<T, Box<Read>>;
+/// What is known of the pods that a workload creates, after admission.
+pub enum Observation {
+    Known(Observed),
+    /// Neither a probe nor a running pod shows them, so the template must do.
+    Unknown,
+    /// This must be read first. `plan` asks for it if it matters.
+    Needs(Box<Read>),
+}
 
 /// Whether another admission webhook or a policy may change the pods of this workload. That is
 /// assumed while the namespace or the list of webhooks is unknown.
@@ -47,12 +53,9 @@ pub fn is_temporary(failure: &Failure) -> bool {
     is_about_quota || matches!(failure.code, None | Some(408 | 409 | 429 | 500..))
 }
 
-/// The pods that `workload` creates, after admission. `None` if nothing shows them.
-pub fn observe(
-    facts: &Facts,
-    workload: &Workload,
-    probe: ProbedTemplate,
-) -> OrNextRead<Option<Observed>> {
+/// It needs the whole template, and then a probe. If the probe is off, fails or lacks a request, it
+/// also needs the running pods and their revisions.
+pub fn observe(facts: &Facts, workload: &Workload, probe: ProbedTemplate) -> Observation {
     let key = workload.key();
     let template = match probe {
         ProbedTemplate::Current(_) => facts.template(&key),
@@ -60,22 +63,21 @@ pub fn observe(
     };
     let Some(template) = template else {
         if facts.is_submitted(&key) || facts.evidence.has_read_alone(&key) {
-            return Ok(None);
+            return Observation::Unknown;
         }
-        return Err(Read::Object(key).into());
+        return Observation::Needs(Read::Object(key).into());
     };
-    let observed = match facts.evidence.probes.get(&probe) {
-        None if facts.config.probe => return Err(Read::Probe(probe, template.clone()).into()),
-        Some(Ok(pod)) => {
-            let is_disputed = running_pods_disagree(facts, pod, workload, template)?;
-            Some(Observed {
-                spec: pod.clone().marking_injected(&workload.template.spec),
-                doubt: is_disputed.then_some(Doubt::ProbeDiffersFromPods),
-            })
+    let observation = match facts.evidence.probes.get(&probe) {
+        None if facts.config.probe => {
+            Observation::Needs(Read::Probe(probe, template.clone()).into())
         }
-        _ => predict_from_running_pods(facts, workload, template)?,
+        Some(Ok(probed)) => from_probe(facts, probed, workload, template),
+        None | Some(Err(_)) => from_running_pods(facts, workload, template),
     };
-    Ok(observed.map(|observed| with_repaired_sidecars(facts, observed)))
+    match observation {
+        Observation::Known(observed) => Observation::Known(with_repaired_sidecars(facts, observed)),
+        other => other,
+    }
 }
 
 /// Under `missing-requests: repair`, scaleguard itself gives injected containers their requests
@@ -93,39 +95,44 @@ fn with_repaired_sidecars(facts: &Facts, mut observed: Observed) -> Observed {
     observed
 }
 
-/// Whether the running pods have a request that the probe lacks. A probe has no owner, and some
-/// webhooks choose a pod's requests by its owner.
-fn running_pods_disagree(
+/// The probed pod. It is in doubt if the running pods have a request that it lacks: a probe has no
+/// owner, and some webhooks choose a pod's requests by its owner.
+fn from_probe(
     facts: &Facts,
     probed: &PodSpec,
     workload: &Workload,
     template: &TemplateJson,
-) -> OrNextRead<bool> {
+) -> Observation {
+    let mut observed = Observed {
+        spec: probed.clone().marking_injected(&workload.template.spec),
+        doubt: None,
+    };
     // Only for an HPA. An updated workload is compared with a probe of its old template. A new one
     // has no pods, so there the probe decides, and docs/admission.md lists that as a known gap.
-    let Some(hpa) = facts.write.object.hpa() else {
-        return Ok(false);
-    };
     // Only a revision tells what a webhook added from what an earlier template had.
-    if workload.kind.revisions().is_none() || !missing_requests::is_lacking(hpa, probed) {
-        return Ok(false);
+    if let Some(hpa) = facts.write.object.hpa()
+        && workload.kind.revisions().is_some()
+        && missing_requests::is_lacking(hpa, probed)
+    {
+        match from_running_pods(facts, workload, template) {
+            Observation::Needs(read) => return Observation::Needs(read),
+            Observation::Known(Observed { spec: running, .. }) => {
+                // A sidecar that the running pods do not have yet is no disagreement.
+                let has_every_container = probed
+                    .app_and_sidecars()
+                    .all(|container| running.container(&container.name).is_some());
+                if has_every_container && !missing_requests::is_lacking(hpa, &running) {
+                    observed.doubt = Some(Doubt::ProbeDiffersFromPods);
+                }
+            }
+            Observation::Unknown => {}
+        }
     }
-    let Some(Observed { spec, .. }) = predict_from_running_pods(facts, workload, template)? else {
-        return Ok(false);
-    };
-    // A sidecar that the running pods do not have yet is no disagreement.
-    let has_every_container = probed
-        .running()
-        .all(|container| spec.container(&container.name).is_some());
-    Ok(has_every_container && !missing_requests::is_lacking(hpa, &spec))
+    Observation::Known(observed)
 }
 
 /// The template, plus what admission added to the workload's newest pod.
-fn predict_from_running_pods(
-    facts: &Facts,
-    workload: &Workload,
-    template: &TemplateJson,
-) -> OrNextRead<Option<Observed>> {
+fn from_running_pods(facts: &Facts, workload: &Workload, template: &TemplateJson) -> Observation {
     let key = workload.key();
     let stored = if key == facts.write.key() {
         facts.write.old.as_ref().and_then(Object::workload)
@@ -133,17 +140,17 @@ fn predict_from_running_pods(
         Some(workload)
     };
     let Some(stored) = stored else {
-        return Ok(None);
+        return Observation::Unknown;
     };
     let Some(pods) = facts.evidence.pods_under(&stored.selector) else {
-        return Err(Read::Pods(stored.selector.clone(), Freshness::Latest).into());
+        return Observation::Needs(Read::Pods(stored.selector.clone(), Freshness::Latest).into());
     };
     let pods = pods.objects(Kind::Pod).filter_map(Object::pod);
     let Some(newest) = Pod::newest(pods.filter(|pod| pod.workload().as_ref() == Some(&key))) else {
-        return Ok(None);
+        return Observation::Unknown;
     };
     let Some(revisions) = facts.evidence.revisions.get(&key) else {
-        return Err(Read::Revisions(stored.clone().into()).into());
+        return Observation::Needs(Read::Revisions(stored.clone().into()).into());
     };
     let revision = revisions
         .iter()
@@ -151,7 +158,7 @@ fn predict_from_running_pods(
     let made_from = revision.map_or(&stored.template, |revision| &revision.template);
     let is_current = revision
         .is_some_and(|revision| Some(revision.digest) == template.revision_digest(workload.kind));
-    Ok(Some(Observed {
+    Observation::Known(Observed {
         spec: workload
             .template
             .spec
@@ -161,5 +168,5 @@ fn predict_from_running_pods(
         } else {
             Some(Doubt::FromOlderRevision)
         },
-    }))
+    })
 }

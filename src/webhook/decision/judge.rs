@@ -4,7 +4,7 @@ use super::{
     compare::compare,
     evidence::ProbedTemplate,
     facts::{Facts, UncertainObjects},
-    injection,
+    injection::{self, Observation},
     judgement::{JudgedFinding, Judgement},
 };
 use crate::{
@@ -83,7 +83,7 @@ fn admit_renamed_hpa(facts: &Facts, judgement: &mut Judgement) {
     let Some(hpa) = facts.write.object.hpa() else {
         return;
     };
-    let stored = |key: &Key| facts.cache.stored(&facts.write.namespace, key).is_some();
+    let stored = |key: &Key| facts.cache.get(&facts.write.namespace, key).is_some();
     if facts.bundle.is_none() || facts.is_submitted(&hpa.target) || !stored(&hpa.target) {
         return;
     }
@@ -123,8 +123,9 @@ fn admit_after_failed_reads(facts: &Facts, judgement: &mut Judgement) {
 
 /// The failure of a probe that leaves it unknown what another webhook adds to the pods.
 ///
-/// Where no known webhook selects the pods, a failed probe is ignored and the template decides.
-/// Otherwise a full quota, or a policy that denies the probe, would switch `missing-requests` off.
+/// Where no known webhook selects the pods, a probe that fails or times out is no such failure: the
+/// running pods decide, or else the template. An unlisted webhook is rare. A full quota or a policy
+/// that stops the probe is common, and must not switch `missing-requests` off.
 fn probe_failure(facts: &Facts, judgement: &Judgement) -> Option<Failure> {
     let view = facts.view(UncertainObjects::None);
     for (probe, result) in &facts.evidence.probes {
@@ -134,7 +135,10 @@ fn probe_failure(facts: &Facts, judgement: &Judgement) -> Option<Failure> {
         };
         // A denied probe is denied again at every write. So it counts as a failure only if a
         // refusal depends on it and no running pod shows what is injected.
-        let is_unseen = matches!(injection::observe(facts, workload, probe.clone()), Ok(None));
+        let is_unseen = matches!(
+            injection::observe(facts, workload, probe.clone()),
+            Observation::Unknown
+        );
         let refusal_needs_probe = is_unseen
             && judgement
                 .refusals_when_enforcing()

@@ -44,7 +44,8 @@ pub async fn decide(webhook: &Webhook, write: &Write, context: &ReviewContext) -
     };
     let mut evidence = Evidence::new(&webhook.cache.read().changes);
     // The loop ends. Each result is recorded, so `plan` asks again only for an object that has
-    // changed. After the deadline such a read fails, and then `plan` asks for nothing.
+    // changed or a write that is new. After the deadline those reads and waits fail, and then
+    // `plan` asks for nothing.
     loop {
         let reads = {
             let cache = webhook.cache.read();

@@ -1,9 +1,19 @@
 //! What a review must still read. A healthy write needs little or nothing, and a refusal needs
 //! everything that it rests on.
 //!
-//! A new HPA whose Deployment has no requests takes these rounds: list the pods; wait 300 ms; read
-//! the Deployment, the Namespace and the LimitRanges; create the probe. If pods run, two more
-//! follow: list the ReplicaSets, to compare those pods with the probe, and read their usage.
+//! These are the rounds of two refusals for `missing-requests`, where no other webhook changes pods:
+//!
+//! | a new HPA for a running Deployment | a new Deployment under an HPA |
+//! |---|---|
+//! | list the pods | list the pods |
+//! | wait 300 ms | wait 300 ms |
+//! | read the Deployment, Namespace and LimitRanges | read the HPA, Namespace, LimitRanges and ReplicaSets, and probe |
+//! | probe | |
+//! | list the ReplicaSets, to compare the pods with the probe | |
+//! | read the pods' usage | |
+//!
+//! With such a webhook, the probe and the reads that it needs come before the wait. `injection`
+//! says which reads those are.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +22,7 @@ use super::{
     compare::MAX_HPAS_OF_PODS,
     evidence::{ProbedTemplate, Read},
     facts::{Facts, UncertainObjects},
-    injection::{may_be_mutated, observe},
+    injection::{Observation, may_be_mutated, observe},
     judgement::Judgement,
 };
 use crate::{
@@ -199,7 +209,7 @@ fn workloads_to_probe<'a>(plan: &'a Plan) -> Vec<&'a Workload> {
                 .and_then(Object::workload);
             let workload = source.unwrap_or(workload);
             let hpas = || affected_hpas(&plan.uncertain_view, &write.object, MAX_HPAS_OF_PODS);
-            // The first test is the cheap one.
+            // The caller tests `may_be_mutated` too. Here it saves the search for the HPAs.
             if may_be_mutated(&plan.view, workload) && hpas().into_iter().any(needs_containers) {
                 vec![workload]
             } else {
@@ -382,16 +392,19 @@ impl Plan<'_> {
     /// includes its old template, to tell whether the fault is new.
     fn next_read_for_pods(&self, workload: &Workload) -> Option<Read> {
         let (facts, key) = (self.facts, workload.key());
-        if let Err(read) = observe(facts, workload, ProbedTemplate::Current(key.clone())) {
+        if let Observation::Needs(read) =
+            observe(facts, workload, ProbedTemplate::Current(key.clone()))
+        {
             return Some(*read);
         }
         if key != facts.write.key() || self.judgement.findings.is_empty() {
             return None;
         }
         let old = facts.write.old.as_ref()?.workload()?;
-        observe(facts, old, ProbedTemplate::Replaced)
-            .err()
-            .map(|read| *read)
+        match observe(facts, old, ProbedTemplate::Replaced) {
+            Observation::Needs(read) => Some(*read),
+            Observation::Known(_) | Observation::Unknown => None,
+        }
     }
 
     /// The API server's watch cache may lack the newest pods. That is safe if those pods equal their

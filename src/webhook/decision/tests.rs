@@ -12,7 +12,7 @@ use super::{
     plan::reads_before_verdict,
 };
 use crate::{
-    cluster::{Cache, Failure, Freshness, Stored},
+    cluster::{Cache, Failure, Freshness, LiveObject},
     model::{
         Key,
         Kind::{self, Deployment},
@@ -142,7 +142,7 @@ impl Cluster {
 
     fn perform(&self, read: Read) -> (String, ReadResult) {
         let stored = |key: &Key| {
-            Ok(self.get(key).map(|found| Stored {
+            Ok(self.get(key).map(|found| LiveObject {
                 object: found.object(),
                 template: found.template(),
             }))

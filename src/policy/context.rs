@@ -7,7 +7,7 @@ use crate::{
 };
 
 /// One finding at one write, with everything that its verdict depends on.
-pub struct Fault<'a> {
+pub struct FindingContext<'a> {
     pub finding: &'a Finding,
     pub write: &'a Write,
     pub policy: &'a Policy<'a>,
@@ -32,7 +32,7 @@ pub struct History<'a> {
     pub was_excused: &'a dyn Fn(&Key) -> bool,
 }
 
-impl Fault<'_> {
+impl FindingContext<'_> {
     pub(super) fn action(&self) -> Action {
         self.policy.action(self.finding.rule)
     }
