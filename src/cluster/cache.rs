@@ -1,24 +1,18 @@
 //! The cluster as last seen, by namespace.
 
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    collections::{BTreeSet, HashMap},
     sync::Arc,
 };
 
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use k8s_openapi::jiff::Timestamp;
 use parking_lot::{RwLock, RwLockReadGuard};
 
-use super::{Changes, InFlight};
+use super::{Changes, DeletedTarget, Deletions, InFlight};
 use crate::{
-    model::{
-        Hpa, Key, Kind, KindSet, MetricsApi, Need, Object, ServedMetrics, Text, Version, Workload,
-    },
+    model::{Hpa, Key, Kind, KindSet, MetricsApi, Need, Object, ServedMetrics, Text, Version},
     rules::{Inventory, Origin, View},
 };
-
-/// How long a deleted target is remembered, for `kubectl replace --force` to create it again.
-const DELETED_FOR: SignedDuration = SignedDuration::from_secs(60);
-const MAX_DELETED: usize = 1_024;
 
 #[derive(Default)]
 pub struct Cache {
@@ -33,18 +27,10 @@ pub struct CacheContents {
     served_metrics: ServedMetrics,
     /// The kinds whose watch is down, so that their objects may be out of date.
     interrupted: KindSet,
-    /// The newest first.
-    deleted: VecDeque<DeletedTarget>,
+    pub deletions: Deletions,
     pub in_flight: InFlight,
     /// Deletions, updates of a spec, and the writes in flight that the watch has delivered.
     pub changes: Changes,
-}
-
-/// An established workload that was deleted while an HPA targeted it.
-struct DeletedTarget {
-    at: Timestamp,
-    workload: Workload,
-    hpa_uid: Text,
 }
 
 impl Cache {
@@ -114,14 +100,10 @@ impl Cache {
 
     pub fn delete(&self, namespace: &str, key: &Key) {
         let (mut state, now) = (self.state.write(), Timestamp::now());
-        if let Some((workload, hpa)) = state.established_target(namespace, key, now) {
-            let deleted = DeletedTarget {
-                at: now,
-                workload: workload.clone(),
-                hpa_uid: hpa.uid.clone(),
-            };
-            state.deleted.truncate(MAX_DELETED - 1);
-            state.deleted.push_front(deleted);
+        if let Some(target) = state.established_target(namespace, key, now) {
+            state.deletions.targets.push(target, now);
+        } else if let Some(hpa) = state.get(namespace, key).and_then(Object::hpa).cloned() {
+            state.deletions.hpas.push(hpa, now);
         }
         state.in_flight.deliver(namespace, key, None);
         if state.get(namespace, key).is_some() {
@@ -218,44 +200,31 @@ impl CacheContents {
         self.namespaces.get(namespace)?.get(key)?
     }
 
-    /// The workload of this name that was just deleted, if the HPA that it had still exists.
-    pub fn deleted_target(&self, namespace: &str, key: &Key, now: Timestamp) -> Option<&Workload> {
-        let recent = self
-            .deleted
-            .iter()
-            .take_while(|deleted| now < deleted.at + DELETED_FOR);
-        let mut named = recent.filter(|deleted| deleted.workload.key() == *key);
-        let deleted = named.find(|deleted| {
-            self.hpa_of(namespace, key)
-                .is_some_and(|hpa| hpa.uid == deleted.hpa_uid)
-        })?;
-        Some(&deleted.workload)
+    /// The workload that a new one of this name replaces. If the cache still has one, either the
+    /// watch has not delivered its deletion yet, or the create will fail because the name is taken.
+    pub fn predecessor(&self, namespace: &str, key: &Key, now: Timestamp) -> Option<DeletedTarget> {
+        self.established_target(namespace, key, now)
+            .or_else(|| self.deletions.target(namespace, key, now).cloned())
     }
 
-    /// The workload that a new one of this name replaces. The watch may not have delivered its
-    /// deletion yet.
-    pub fn predecessor(&self, namespace: &str, key: &Key, now: Timestamp) -> Option<&Workload> {
-        match self.established_target(namespace, key, now) {
-            Some((workload, _)) => Some(workload),
-            None => self.deleted_target(namespace, key, now),
-        }
-    }
-
+    /// The cached workload with its HPA, if it is old enough to be in use.
     fn established_target(
         &self,
         namespace: &str,
         key: &Key,
         now: Timestamp,
-    ) -> Option<(&Workload, &Hpa)> {
+    ) -> Option<DeletedTarget> {
         let workload = self.get(namespace, key)?.workload()?;
-        let hpa = self.hpa_of(namespace, key)?;
-        workload.is_established(now).then_some((workload, hpa))
-    }
-
-    fn hpa_of(&self, namespace: &str, target: &Key) -> Option<&Hpa> {
-        let (name, objects) = self.namespaces.get_key_value(namespace)?;
-        let view = View::new(Origin::Write, name, self.listed).with(objects);
-        view.hpas_targeting(target.clone()).next()
+        if !workload.is_established(now) {
+            return None;
+        }
+        let view = self.view(Origin::Write, namespace);
+        let hpa = view.hpas_targeting(key.clone()).next();
+        let hpa = hpa.or_else(|| self.deletions.hpa_of(namespace, key, now))?;
+        Some(DeletedTarget {
+            workload: workload.clone(),
+            hpa: hpa.clone(),
+        })
     }
 
     pub fn objects(&self, kind: Kind) -> impl Iterator<Item = &Object> {

@@ -1,18 +1,19 @@
 //! Reads that go past the cache, within one review's time.
 
-use serde::{Deserialize, de::IgnoredAny};
+use std::collections::BTreeMap;
 
+use serde::{Deserialize, de::IgnoredAny};
 use tokio::{sync::Semaphore, time::Instant};
 
 use super::{
     Api, Discovery, Failure, Freshness, Listing,
     api::{collection_path, object_path},
-    custom, path, probe,
+    custom, path, pod_samples, probe,
 };
 use crate::{
     model::{
-        Key, Kind, Object, Owner, PodSpec, Revision, Revisions, Selector, TemplateJson, Text,
-        Workload, json_at, revision_digest,
+        Key, Kind, Object, Owner, PodMetrics, PodSpec, Revision, Revisions, Selector, TemplateJson,
+        Text, Workload, json_at, revision_digest,
     },
     rules::Inventory,
     telemetry::METRICS,
@@ -98,6 +99,15 @@ impl Live<'_> {
         self.call(listing.each_object(self.api, Kind::Pod, |pod| pods.push(pod)))
             .await?;
         Ok(pods)
+    }
+
+    /// The usage of the pods under a selector, by pod name.
+    pub async fn samples(
+        &self,
+        selector: &Selector,
+    ) -> Result<BTreeMap<Text, PodMetrics>, Failure> {
+        self.call(pod_samples(self.api, self.namespace, selector))
+            .await
     }
 
     /// The revisions that a workload retains, with the orphans that it would adopt.

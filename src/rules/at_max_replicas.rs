@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::{
     Action, Autoscaler, Check, CountedPods, Finding, Origin, Place, Rule, forecast,
-    missing_requests, pods_not_starting, quota_below_max, rollout::Rollout, sizing,
+    missing_requests, pods_not_starting, quota_below_max, rollout::PodReplacement, sizing,
 };
 use crate::model::{Metric, MetricValue, Pod, Quantity, ResourceMetric};
 
@@ -273,7 +273,7 @@ impl<'a> Driver<'a> {
         let (autoscaler, target) = (self.autoscaler, &self.autoscaler.hpa.target);
         let rollout = autoscaler
             .target_pods()
-            .and_then(|pods| Rollout::of(autoscaler, pods));
+            .and_then(|pods| PodReplacement::of(autoscaler, pods));
         let fix = rollout.and_then(|rollout| rollout.last_step());
         let fix = fix.unwrap_or(format!("let the rollout of {target} finish"));
         self.finding("some pods do not have their template's request yet", fix)

@@ -129,7 +129,7 @@ impl<'a> Autoscaler<'a> {
 
     fn find_target_pods(&self) -> Option<usize> {
         let first = self.counted.first()?;
-        if first.of_target && first.object.workload().is_some() {
+        if first.of_target && !first.is_pod() {
             return Some(0);
         }
         let own = self
@@ -373,6 +373,11 @@ pub(super) fn selects_one_revision(view: &View, hpa: &Hpa) -> bool {
 }
 
 impl CountedPods<'_> {
+    /// Whether this is one pod, and not the template of a workload.
+    pub fn is_pod(&self) -> bool {
+        self.object.pod().is_some()
+    }
+
     pub fn workload_or_pod(&self) -> Key {
         self.workload.clone().unwrap_or_else(|| self.object.key())
     }

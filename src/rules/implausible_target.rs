@@ -4,7 +4,7 @@ use super::{
     Action, Autoscaler, Check, EVERYWHERE, Finding, Origin, Place, Rule,
     forecast::{self, Change},
     missing_requests,
-    rollout::Rollout,
+    rollout::PodReplacement,
     sizing,
 };
 use crate::model::{Hpa, Metric, MetricValue, PodSpec, Quantity, ResourceMetric, Resources};
@@ -266,7 +266,8 @@ fn idle_memory_finding(autoscaler: &Autoscaler, metric: &ResourceMetric, ratio: 
         (_, Some(pods)) if !sizing::has_outdated_pods(autoscaler, metric) => {
             let requests = sizing::scaled_requests(pods, metric, factor);
             let next = sizing::with_requests(&pods.spec, &requests, "memory");
-            obstacle = Rollout::of(autoscaler, pods).and_then(|rollout| rollout.obstacle(&next));
+            obstacle =
+                PodReplacement::of(autoscaler, pods).and_then(|rollout| rollout.obstacle(&next));
             format!("the memory request to {}", sizing::describe(&requests))
         }
         _ => "the memory request".into(),

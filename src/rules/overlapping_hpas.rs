@@ -248,6 +248,6 @@ fn will_last(autoscaler: &Autoscaler, pods: &CountedPods) -> bool {
         .workload
         .as_ref()
         .is_some_and(|workload| autoscaler.view.workload(workload).is_some());
-    let leaving = autoscaler.is_leaving(pods) || (pods.object.pod().is_some() && has_template);
+    let leaving = autoscaler.is_leaving(pods) || (pods.is_pod() && has_template);
     !leaving || autoscaler.view.origin == Origin::Cluster
 }

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Autoscaler, CountedPods, Finding, edit::nested, missing_requests, rollout::Rollout};
+use super::{
+    Autoscaler, CountedPods, Finding, edit::nested, missing_requests, rollout::PodReplacement,
+};
 use crate::model::{
     Amounts, Container, Pod, PodMetrics, PodSpec, Quantity, ResourceMetric, Resources, Role,
     Workload,
@@ -148,7 +150,7 @@ pub(super) fn with_template_edit(
     let edit = autoscaler.edit(&key, nested(key.kind.template_path(), template));
     let (Some(workload), Some(rollout)) = (
         autoscaler.view.workload(&key),
-        Rollout::of(autoscaler, pods),
+        PodReplacement::of(autoscaler, pods),
     ) else {
         return finding.edit(edit).manual(format!(
             "the pod template is part of {key}, which was not read"

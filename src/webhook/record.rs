@@ -34,7 +34,7 @@ pub fn verdicts(webhook: &Webhook, review: &Review, judgement: &Judgement) {
         admitted(webhook, review, judgement);
     } else {
         log(review, "refused", &refused, None);
-        tell_target(webhook, review, refused[0]);
+        record_event_on_target(webhook, review, refused[0]);
     }
 }
 
@@ -74,7 +74,7 @@ fn admitted(webhook: &Webhook, review: &Review, judgement: &Judgement) {
 
 /// A release tool stores a workload before its HPA. When the HPA is then refused, the workload runs
 /// with no autoscaler, and only the client has seen why.
-fn tell_target(webhook: &Webhook, review: &Review, finding: &Finding) {
+fn record_event_on_target(webhook: &Webhook, review: &Review, finding: &Finding) {
     let request = &review.request;
     let Some(hpa) = review.object().and_then(Object::hpa) else {
         return;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{
-    RULE, Requests,
+    MetricCheck, RULE,
     amounts::{Suggestion, placeholder},
     gap::Gap,
     removal,
@@ -63,11 +63,11 @@ impl Injector {
     }
 }
 
-pub fn finding(requests: &Requests, pods: &CountedPods, gap: &Gap) -> Finding {
-    let Requests {
+pub fn finding(check: &MetricCheck, pods: &CountedPods, gap: &Gap) -> Finding {
+    let MetricCheck {
         autoscaler, metric, ..
-    } = *requests;
-    let problem = problem(requests, pods, gap);
+    } = *check;
+    let problem = problem(check, pods, gap);
     let mut finding = autoscaler
         .finding(&RULE, problem, String::new())
         .on(pods.object.key())
@@ -83,17 +83,14 @@ pub fn finding(requests: &Requests, pods: &CountedPods, gap: &Gap) -> Finding {
         };
     }
     match removal::advise(autoscaler, pods, &finding) {
-        Some(removal) => removal.note(requests.effect()),
-        None => advise_requests(requests, pods, gap, finding),
+        Some(removal) => removal.note(check.effect()),
+        None => advise_requests(check, pods, gap, finding),
     }
 }
 
-fn problem(requests: &Requests, pods: &CountedPods, gap: &Gap) -> String {
-    let (autoscaler, resource, subject) = (
-        requests.autoscaler,
-        &requests.metric.resource,
-        pods.object.key(),
-    );
+fn problem(check: &MetricCheck, pods: &CountedPods, gap: &Gap) -> String {
+    let (autoscaler, resource, subject) =
+        (check.autoscaler, &check.metric.resource, pods.object.key());
     let fault = match gap {
         Gap::Zero => format!("the {resource} requests of {subject} sum to zero"),
         Gap::Missing(containers) => {
@@ -152,12 +149,12 @@ struct Additions<'a> {
 }
 
 impl<'a> Additions<'a> {
-    fn new(requests: &Requests, pods: &CountedPods, suggestion: &Suggestion<'a>) -> Self {
-        let resource = &requests.metric.resource;
+    fn new(check: &MetricCheck, pods: &CountedPods, suggestion: &Suggestion<'a>) -> Self {
+        let resource = &check.metric.resource;
         let mut additions = Self::default();
         for &(container, amount) in &suggestion.requests {
             // A pod does not show which of its containers were injected, so its names decide.
-            let may_be_injected = container.injected || pods.object.pod().is_some();
+            let may_be_injected = container.injected || pods.is_pod();
             match INJECTORS
                 .iter()
                 .find(|injector| container.name == injector.container)
@@ -268,16 +265,16 @@ impl<'a> Additions<'a> {
 }
 
 fn advise_requests(
-    requests: &Requests,
+    check: &MetricCheck,
     pods: &CountedPods,
     gap: &Gap,
     mut finding: Finding,
 ) -> Finding {
-    let Requests {
+    let MetricCheck {
         autoscaler, metric, ..
-    } = *requests;
+    } = *check;
     let suggestion = Suggestion::new(autoscaler, pods, metric, gap);
-    let additions = Additions::new(requests, pods, &suggestion);
+    let additions = Additions::new(check, pods, &suggestion);
     finding.fix.action = additions.advice(pods, gap, &metric.resource);
     finding = finding.yaml(additions.yaml(&metric.resource, suggestion.basis.is_none()));
     if additions.has_istio {
@@ -302,7 +299,7 @@ fn advise_requests(
             },
         )
     } else {
-        requests.effect()
+        check.effect()
     };
     let outcome = effect.unwrap_or("that keeps today's replica count".into());
     finding = finding

@@ -15,7 +15,7 @@ use super::{
     Rule, View, WriteUnderHpa,
     edit::nested,
     forecast::{self, Change},
-    rollout::Rollout,
+    rollout::PodReplacement,
     sizing,
 };
 use crate::model::{
@@ -53,15 +53,15 @@ not the default because a guessed request sets the scaling threshold.",
 
 fn check(autoscaler: &Autoscaler, findings: &mut Vec<Finding>) {
     for metric in utilization_metrics(autoscaler.hpa) {
-        let requests = Requests::new(autoscaler, metric);
+        let check = MetricCheck::new(autoscaler, metric);
         let mut reported = BTreeSet::new();
         // Templates come first, so a pod is reported only where its template is not.
         for pods in &autoscaler.counted {
-            if let Some(gap) = requests.gap_in(pods)
+            if let Some(gap) = check.gap_in(pods)
                 && reported.insert(pods.workload_or_pod())
             {
-                let certain = requests.is_certain(pods, &gap);
-                findings.push(advice::finding(&requests, pods, &gap).certain_if(certain));
+                let certain = check.is_certain(pods, &gap);
+                findings.push(advice::finding(&check, pods, &gap).certain_if(certain));
             }
         }
     }
@@ -73,7 +73,7 @@ fn check_pod(write: &WriteUnderHpa, findings: &mut Vec<Finding>) {
         return;
     };
     findings.retain(|finding| finding.rule != &RULE);
-    if utilization_metrics(hpa).all(|metric| has_request(&pod.spec, metric)) {
+    if !lacks_request(hpa, &pod.spec) {
         return;
     }
     let autoscaler = Autoscaler::new(write.before, hpa);
@@ -81,10 +81,10 @@ fn check_pod(write: &WriteUnderHpa, findings: &mut Vec<Finding>) {
         return;
     };
     for metric in utilization_metrics(hpa) {
-        let requests = Requests::new(&autoscaler, metric);
-        if let Some(gap) = requests.gap_in(&pods) {
-            let certain = !hpa.meta.deleting && !requests.vpa_may_fill(&pods, &gap);
-            let mut finding = advice::finding(&requests, &pods, &gap).certain_if(certain);
+        let check = MetricCheck::new(&autoscaler, metric);
+        if let Some(gap) = check.gap_in(&pods) {
+            let certain = !hpa.meta.deleting && !check.vpa_may_fill(&pods, &gap);
+            let mut finding = advice::finding(&check, &pods, &gap).certain_if(certain);
             finding.related = pods.workload.clone();
             findings.push(finding);
         }
@@ -130,9 +130,12 @@ pub(super) fn request(spec: &PodSpec, metric: &ResourceMetric) -> Option<Quantit
     }
 }
 
-/// Whether a pod with this spec lacks a request that the HPA needs.
-pub fn is_lacking(hpa: &Hpa, spec: &PodSpec) -> bool {
-    utilization_metrics(hpa).any(|metric| gap::request(spec, metric).is_missing())
+/// Whether a request that the HPA needs is missing or zero in this spec.
+pub fn lacks_request(hpa: &Hpa, spec: &PodSpec) -> bool {
+    utilization_metrics(hpa).any(|metric| match gap::request(spec, metric) {
+        PodRequest::MissingIn(_) | PodRequest::Sum(Quantity::ZERO) => true,
+        PodRequest::Sum(_) | PodRequest::NoSuchContainer => false,
+    })
 }
 
 fn utilization_metrics(hpa: &Hpa) -> impl Iterator<Item = &ResourceMetric> {
@@ -147,8 +150,8 @@ fn has_request(spec: &PodSpec, metric: &ResourceMetric) -> bool {
     request(spec, metric) > Some(Quantity::ZERO)
 }
 
-/// The requests that one metric needs. What depends on all counted pods is worked out once.
-struct Requests<'a> {
+/// The check of one metric against the counted pods. What depends on all of them is worked out once.
+struct MetricCheck<'a> {
     autoscaler: &'a Autoscaler<'a>,
     metric: &'a ResourceMetric,
     others_have_request: OnceCell<bool>,
@@ -156,7 +159,7 @@ struct Requests<'a> {
     effect: OnceCell<Option<String>>,
 }
 
-impl<'a> Requests<'a> {
+impl<'a> MetricCheck<'a> {
     fn new(autoscaler: &'a Autoscaler<'a>, metric: &'a ResourceMetric) -> Self {
         Self {
             autoscaler,
@@ -181,7 +184,7 @@ impl<'a> Requests<'a> {
             PodRequest::MissingIn(containers) => Some(Gap::Missing(containers)),
             PodRequest::Sum(Quantity::ZERO) if pods.of_target && !self.others_have_request() => {
                 let next_pods = self.autoscaler.target_pods();
-                let is_replaced = pods.object.pod().is_some()
+                let is_replaced = pods.is_pod()
                     && next_pods.is_some_and(|next| has_request(&next.spec, self.metric));
                 if is_replaced { None } else { Some(Gap::Zero) }
             }
@@ -261,11 +264,7 @@ impl<'a> Requests<'a> {
 
     fn has_faulty_pod(&self, workload: &Workload) -> bool {
         let workloads = self.workloads_with_faulty_pods.get_or_init(|| {
-            let pods = self
-                .autoscaler
-                .counted
-                .iter()
-                .filter(|pods| pods.object.pod().is_some());
+            let pods = self.autoscaler.counted.iter().filter(|pods| pods.is_pod());
             pods.filter(|pod| self.gap_in(pod).is_some())
                 .filter_map(|pod| pod.workload.clone())
                 .collect()
@@ -278,7 +277,7 @@ impl<'a> Requests<'a> {
         let autoscaler = self.autoscaler;
         // The workload's next pods have the request, or its template would be reported in place of
         // this pod. But a LimitRange or a webhook that came later starts no rollout.
-        if let Some(rollout) = Rollout::of(autoscaler, pod) {
+        if let Some(rollout) = PodReplacement::of(autoscaler, pod) {
             return rollout.may_be_pending();
         }
         // A custom target shows its progress only through its newest pod.

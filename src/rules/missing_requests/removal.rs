@@ -2,7 +2,7 @@
 
 use crate::{
     model::{Key, Kind, Object, Pod},
-    rules::{Autoscaler, CountedPods, Finding, Origin, rollout::Rollout},
+    rules::{Autoscaler, CountedPods, Finding, Origin, rollout::PodReplacement},
 };
 
 /// The finding with that fix. `None` where the fix is to edit a template.
@@ -80,7 +80,7 @@ impl Removal<'_> {
     fn replace(&self, pod: &Key, owner: &Key) -> Option<Finding> {
         let autoscaler = self.autoscaler;
         let workload = autoscaler.view.workload(owner)?;
-        let rollout = Rollout::of(autoscaler, self.pods)?;
+        let rollout = PodReplacement::of(autoscaler, self.pods)?;
         let finding = if let Some(hold) = rollout.hold() {
             self.advising(hold.remedy).manual(hold.reason)
         } else if workload.strategy.rolls_out() && !workload.kind.is_crd() {

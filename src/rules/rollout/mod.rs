@@ -7,8 +7,8 @@ mod tests;
 use super::{Autoscaler, CountedPods, Finding, quota_below_max};
 use crate::model::{Hold, Kind, Object, PodSpec, Replacement, Workload, unix_seconds};
 
-/// The replacement of a workload's pods.
-pub(super) struct Rollout<'a> {
+/// A rollout of any kind of workload. `Rollout` is the name of Argo's kind.
+pub(super) struct PodReplacement<'a> {
     autoscaler: &'a Autoscaler<'a>,
     pods: &'a CountedPods<'a>,
     workload: &'a Workload,
@@ -21,7 +21,7 @@ pub(super) struct Obstacle {
     pub reason: String,
 }
 
-impl<'a> Rollout<'a> {
+impl<'a> PodReplacement<'a> {
     /// The rollout that replaces these pods. `None` if their workload was not read.
     pub fn of(autoscaler: &'a Autoscaler<'a>, pods: &'a CountedPods<'a>) -> Option<Self> {
         // A target that has its template in another workload still makes the pods itself.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::facts::{Facts, UncertainObjects};
+use super::facts::{Assume, Facts};
 use crate::{
     cluster::AdmittedWrite,
     model::{Hpa, Key, Kind, Object},
@@ -75,7 +75,7 @@ pub fn related_writes<'a>(facts: &Facts<'a>) -> Vec<&'a AdmittedWrite> {
     // Each of those writes may be stored or may fail, so both states count.
     let written = Inventory::from_iter([write.object.clone()]);
     let pending: Inventory = others.iter().map(|other| other.object.clone()).collect();
-    let stored = facts.view(UncertainObjects::None);
+    let stored = facts.view(Assume::Nothing);
     let views = [
         stored.clone().with(&written),
         stored.clone().with(&pending).with(&written),

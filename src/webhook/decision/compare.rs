@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use super::{
     affected::affected_hpas,
     evidence::ProbedTemplate,
-    facts::{Facts, UncertainObjects},
+    facts::{Assume, Facts},
     hpa_findings::Comparison,
     injection::{self, Observation},
     judgement::{JudgedFinding, Judgement},
 };
 use crate::{
-    model::{Object, Pod, Workload},
+    cluster::DeletedTarget,
+    model::{Hpa, Object, Pod, Workload},
     policy::Verdict,
     rules::{Inventory, View},
 };
@@ -22,8 +23,8 @@ pub const MAX_HPAS_OF_PODS: usize = 20;
 const MAX_HPAS: usize = 2_000;
 
 /// The verdicts that the rules and the policy give, if the facts are complete.
-pub fn compare(facts: &Facts, uncertain: UncertainObjects) -> Judgement {
-    let without_write = facts.view(uncertain);
+pub fn compare(facts: &Facts, assume: Assume) -> Judgement {
+    let without_write = facts.view(assume);
     let observed = observed_workloads(facts, &without_write);
     let base = without_write.with(&observed);
     let object = written_object(facts, &base);
@@ -143,33 +144,34 @@ fn written_object(facts: &Facts, view: &View) -> Object {
     .into()
 }
 
-/// The deleted workload that this create replaces.
+/// The deleted workload that this create replaces. It takes the place that the old version has in
+/// an update, so that the faults which it had count as old.
 fn predecessor(facts: &Facts, after: &View) -> Option<Object> {
     let key = facts.write.key();
     if facts.write.old.is_some() {
         return None;
     }
     let new = after.workload(&key)?;
-    let deleted = facts
+    let DeletedTarget {
+        mut workload,
+        hpa: old_hpa,
+    } = facts
         .cache
         .predecessor(&facts.write.namespace, &key, facts.now)?;
-    // The deleted workload's pods cannot be read. If its HPA could not read every metric and the
-    // template is the same, they are assumed to have been like the new pods.
-    let was_not_working = after
-        .hpas_targeting(key)
-        .all(|hpa| !hpa.status.is_working());
-    let observed = if was_not_working && new.template == deleted.template {
-        new.observed.clone()
-    } else {
-        None
-    };
-    Some(
-        Workload {
-            observed,
-            ..deleted.clone()
-        }
-        .into(),
-    )
+    // The HPA may have been created again too. With another name or other metrics it is a new HPA,
+    // and the deleted workload had no fault under it.
+    let is_old_hpa = |hpa: &Hpa| hpa.key() == old_hpa.key() && hpa.metrics == old_hpa.metrics;
+    if !after.hpas_targeting(key).any(is_old_hpa) {
+        return None;
+    }
+    // The deleted workload cannot be probed, because the cache keeps only the labels and resources
+    // of a template. If those are the same and the HPA was failing, its pods are assumed to have
+    // been like the new ones. Otherwise its template decides. So a request that the template lacked
+    // counts as an old fault even if a webhook supplied it: that webhook may skip only the probe.
+    if !old_hpa.status.is_working() && new.template == workload.template {
+        workload.observed = new.observed.clone();
+    }
+    Some(workload.into())
 }
 
 /// Two HPAs that overlap each report the other, and once is enough. A refusal is never dropped in

@@ -25,9 +25,9 @@ pub enum Read {
     /// The API groups that have a kind with the name of this one.
     GroupsServing(Kind),
     /// Wait until an earlier write is stored or has failed.
-    Outcome(AdmittedWrite),
+    WaitForWrite(AdmittedWrite),
     /// Wait a moment for a write that the client may have sent together with this one.
-    SimultaneousWrites {
+    WaitForSimultaneousWrites {
         /// Whether the cache will show such a write. If not, everything is read again afterwards.
         is_cache_current: bool,
     },
@@ -55,8 +55,8 @@ pub enum ReadResult {
     /// The write is no longer in flight: the cache has it, it has expired, or a retry has replaced it.
     NoLongerInFlight,
     /// What the API server holds after the wait for a write that the watch has not delivered.
-    Outcome(AdmittedWrite, Result<Option<LiveObject>, Failure>),
-    Waited {
+    WaitedForWrite(AdmittedWrite, Result<Option<LiveObject>, Failure>),
+    WaitedForSimultaneousWrites {
         is_cache_current: bool,
     },
 }
@@ -104,8 +104,8 @@ impl Evidence {
         self.objects.get(key).is_some() || self.unreadable.contains(key)
     }
 
-    /// The pods are listed once in a review, as fresh as the first read asked for. The watch cache
-    /// is asked only where an older list gives the same verdict.
+    /// The pods under a selector are listed once in a review. The first list is used again even if a
+    /// later read would have asked for a fresher one. See `Plan::freshness_for_pods`.
     pub fn pods_under(&self, selector: &Selector) -> Option<&Inventory> {
         self.pods.get(&selector.to_string())
     }
@@ -142,8 +142,8 @@ impl Evidence {
                 self.groups_serving_target = Some(self.or_empty(groups))
             }
             ReadResult::NoLongerInFlight => {}
-            ReadResult::Outcome(write, stored) => self.record_outcome(write, stored),
-            ReadResult::Waited { is_cache_current } => {
+            ReadResult::WaitedForWrite(write, stored) => self.record_awaited_write(write, stored),
+            ReadResult::WaitedForSimultaneousWrites { is_cache_current } => {
                 if !is_cache_current {
                     self.forget_everything();
                 }
@@ -197,7 +197,7 @@ impl Evidence {
         }
     }
 
-    fn record_outcome(
+    fn record_awaited_write(
         &mut self,
         write: AdmittedWrite,
         stored: Result<Option<LiveObject>, Failure>,

@@ -24,19 +24,19 @@ pub struct Facts<'a> {
     pub now: Timestamp,
 }
 
-/// Which of the objects that may or may not come to exist a view has.
+/// Some objects may or may not come to exist. This says which of them a view includes.
 #[derive(Clone, Copy, PartialEq)]
-pub enum UncertainObjects {
-    None,
-    /// Those that may belong to this dry run or to the one before it.
-    OfEarlierDryRun,
+pub enum Assume {
+    Nothing,
+    /// The objects that may belong to this dry run or to the one before it.
+    EarlierDryRun,
     /// Those, and the objects of admitted writes that were not stored in time.
-    All,
+    EarlierDryRunAndUnfinishedWrites,
 }
 
 impl<'a> Facts<'a> {
     /// The namespace without this write. Each layer hides what those before it say of an object.
-    pub fn view(&self, uncertain: UncertainObjects) -> View<'a> {
+    pub fn view(&self, assume: Assume) -> View<'a> {
         let (write, evidence) = (self.write, self.evidence);
         let mut view = self.cache.view(Origin::Write, &write.namespace);
         view = evidence.lists.values().fold(view, View::with);
@@ -48,10 +48,10 @@ impl<'a> Facts<'a> {
         view = view
             .with(&evidence.objects)
             .with_measurements(&evidence.measurements);
-        if uncertain == UncertainObjects::All {
+        if assume == Assume::EarlierDryRunAndUnfinishedWrites {
             view = view.with(&evidence.unfinished);
         }
-        if uncertain != UncertainObjects::None
+        if assume != Assume::Nothing
             && let Some(bundle) = self.bundle
         {
             view = view.with(&bundle.previous);
@@ -64,14 +64,19 @@ impl<'a> Facts<'a> {
 
     /// Whether the cache can be trusted to have every write that was admitted before this one.
     ///
-    /// One gap is accepted. A replica that cannot reach the leader admits writes by itself, and the
-    /// leader learns of those only from the watch, some milliseconds later.
+    /// It is wrongly true in two cases, which docs/admission.md lists as known gaps. Both can let a
+    /// fault in. Neither can cause a refusal, because a refusal is confirmed by live reads.
+    ///
+    /// - A replica that cannot reach the leader admits writes by itself, and the leader learns of
+    ///   those only from the watch, some milliseconds later.
+    /// - A watch whose connection stays open and delivers nothing is noticed after 90 seconds. A
+    ///   write in flight that expires is no sign of that, because admitted writes often fail.
     pub fn is_cache_current(&self) -> bool {
         self.sees_every_write && self.cache.is_current(self.now)
     }
 
-    /// Whether the object comes from this write or this dry run, so that there is nothing to read.
-    pub fn is_submitted(&self, key: &Key) -> bool {
+    /// Such an object is not stored, so there is nothing to read.
+    pub fn is_in_write_or_bundle(&self, key: &Key) -> bool {
         *key == self.write.key()
             || self
                 .bundle

@@ -17,11 +17,20 @@ pub struct Comparison<'a> {
     pub replaces_deleted: bool,
 }
 
+/// One HPA's findings.
+#[derive(Default)]
+struct Findings {
+    /// Empty if the HPA is new, or if there are no findings after the write.
+    before: Vec<Finding>,
+    /// Only those that concern this write.
+    after: Vec<Finding>,
+}
+
 impl Comparison<'_> {
     pub fn judge_hpa(&self, hpa: &Hpa) -> Vec<JudgedFinding> {
         let facts = self.facts;
-        let (earlier, findings) = self.findings(hpa);
-        if findings.is_empty() {
+        let findings = self.findings(hpa);
+        if findings.after.is_empty() {
             return Vec::new();
         }
         let owner_of_revisions = self
@@ -40,13 +49,13 @@ impl Comparison<'_> {
         };
         let policy = Policy::new(facts.config, &self.after, facts.now);
         let mut judged = Vec::new();
-        for finding in &findings {
+        for finding in &findings.after {
             let context = FindingContext {
                 finding,
                 write: facts.write,
                 policy: &policy,
                 view: &self.after,
-                findings_before: &earlier,
+                findings_before: &findings.before,
                 history: &history,
             };
             if let Some(verdict) = context.verdict() {
@@ -66,14 +75,13 @@ impl Comparison<'_> {
         judged
     }
 
-    /// The HPA's findings before the write, and those after it that concern this write.
-    fn findings(&self, hpa: &Hpa) -> (Vec<Finding>, Vec<Finding>) {
+    fn findings(&self, hpa: &Hpa) -> Findings {
         let (write, key) = (self.facts.write, self.object.key());
         if self.was_counted_pod(hpa) {
-            return (Vec::new(), Vec::new());
+            return Findings::default();
         }
         // A controller's pod is judged only for its requests. The rest was judged at its workload.
-        let mut findings = match write.controller_pod() {
+        let mut after = match write.controller_pod() {
             Some(_) => Vec::new(),
             None => rules::check(&self.after, hpa),
         };
@@ -83,31 +91,33 @@ impl Comparison<'_> {
             old: write.old.as_ref(),
             new: self.object,
         };
-        rules::check_write(&under_hpa, &mut findings);
-        let old = self.before.get(&hpa.key()).found().and_then(Object::hpa);
-        let Some(old) = old else {
-            return (Vec::new(), findings);
-        };
-        if findings.is_empty() {
-            return (Vec::new(), findings);
+        rules::check_write(&under_hpa, &mut after);
+        if after.is_empty() {
+            return Findings::default();
         }
-        let earlier = rules::check(&self.before, old);
+        let Some(old) = self.before.get(&hpa.key()).found().and_then(Object::hpa) else {
+            return Findings {
+                before: Vec::new(),
+                after,
+            };
+        };
+        let before = rules::check(&self.before, old);
         // No probe is made for a write that changes neither the counted pods nor the template. If
         // the HPA works, a webhook must add the requests that the template lacks, so this is no fault.
         let is_known_to_work =
             old.status.is_working() && !write.changes_counted_pods() && !write.starts_rollout();
         if is_known_to_work {
-            findings.retain(|finding| finding.rule != &missing_requests::RULE);
+            after.retain(|finding| finding.rule != &missing_requests::RULE);
         }
         // A new fault always counts. An old one is reported again only to whoever writes a manifest
         // that has a part in it. `kubectl scale` writes no manifest.
-        findings.retain(|finding| {
-            let is_new = !earlier.iter().any(|earlier| earlier.same_fault(finding));
+        after.retain(|finding| {
+            let is_new = !before.iter().any(|old| old.same_fault(finding));
             let takes_part =
                 hpa.target == key || finding.involved().any(|involved| involved == key);
             is_new || (takes_part && !write.is_scale)
         });
-        (earlier, findings)
+        Findings { before, after }
     }
 
     /// Whether the write relabels a pod that the HPA counts already, which changes nothing for it.
@@ -132,7 +142,8 @@ impl Comparison<'_> {
         facts.exempt_writes.contains(namespace, key)
             || facts
                 .cache
-                .deleted_target(namespace, key, facts.now)
+                .deletions
+                .target(namespace, key, facts.now)
                 .is_some()
     }
 
@@ -162,7 +173,7 @@ impl Comparison<'_> {
                 .cloned(),
         );
         if let Some(remembered) =
-            involved.find(|key| *key != self.object.key() && self.facts.is_submitted(key))
+            involved.find(|key| *key != self.object.key() && self.facts.is_in_write_or_bundle(key))
         {
             finding.problem += &format!(" ({remembered} is taken from this dry run)");
         }

@@ -2,7 +2,7 @@
 
 use super::{
     evidence::{ProbedTemplate, Read},
-    facts::{Facts, UncertainObjects},
+    facts::{Assume, Facts},
 };
 use crate::{
     cluster::{Failure, Freshness},
@@ -62,7 +62,7 @@ pub fn observe(facts: &Facts, workload: &Workload, probe: ProbedTemplate) -> Obs
         ProbedTemplate::Replaced => facts.write.old_template.as_ref(),
     };
     let Some(template) = template else {
-        if facts.is_submitted(&key) || facts.evidence.has_read_alone(&key) {
+        if facts.is_in_write_or_bundle(&key) || facts.evidence.has_read_alone(&key) {
             return Observation::Unknown;
         }
         return Observation::Needs(Read::Object(key).into());
@@ -83,7 +83,7 @@ pub fn observe(facts: &Facts, workload: &Workload, probe: ProbedTemplate) -> Obs
 /// Under `missing-requests: repair`, scaleguard itself gives injected containers their requests
 /// when the pod is created. The mode is not tested, because `warn` reports what `enforce` would do.
 fn with_repaired_sidecars(facts: &Facts, mut observed: Observed) -> Observed {
-    let view = facts.view(UncertainObjects::None);
+    let view = facts.view(Assume::Nothing);
     let policy = Policy::new(facts.config, &view, facts.now);
     if policy.action(&missing_requests::RULE) == Action::Repair {
         for container in &mut observed.spec.containers {
@@ -95,43 +95,54 @@ fn with_repaired_sidecars(facts: &Facts, mut observed: Observed) -> Observed {
     observed
 }
 
-/// The probed pod. It is in doubt if the running pods have a request that it lacks: a probe has no
-/// owner, and some webhooks choose a pod's requests by its owner.
+/// The probed pod. A probe has no owner, and some webhooks choose a pod's requests by its owner.
+/// So where the probe lacks a request that a written HPA needs, it is compared with the running pods.
+///
+/// A written workload is not compared. For an update, the probe of the old template lacks the
+/// request too, so the fault counts as old. A new workload has no pods, so the probe decides, and
+/// docs/admission.md lists that as a known gap.
 fn from_probe(
     facts: &Facts,
     probed: &PodSpec,
     workload: &Workload,
     template: &TemplateJson,
 ) -> Observation {
-    let mut observed = Observed {
-        spec: probed.clone().marking_injected(&workload.template.spec),
-        doubt: None,
+    let lacks_request = |spec: &PodSpec| {
+        facts.write.object.hpa().is_some_and(|hpa| {
+            let view = facts.view(Assume::Nothing);
+            missing_requests::lacks_request(hpa, &view.with_request_defaults(spec))
+        })
     };
-    // Only for an HPA. An updated workload is compared with a probe of its old template. A new one
-    // has no pods, so there the probe decides, and docs/admission.md lists that as a known gap.
-    // Only a revision tells what a webhook added from what an earlier template had.
-    if let Some(hpa) = facts.write.object.hpa()
-        && workload.kind.revisions().is_some()
-        && missing_requests::is_lacking(hpa, probed)
-    {
-        match from_running_pods(facts, workload, template) {
-            Observation::Needs(read) => return Observation::Needs(read),
-            Observation::Known(Observed { spec: running, .. }) => {
-                // A sidecar that the running pods do not have yet is no disagreement.
-                let has_every_container = probed
-                    .app_and_sidecars()
-                    .all(|container| running.container(&container.name).is_some());
-                if has_every_container && !missing_requests::is_lacking(hpa, &running) {
-                    observed.doubt = Some(Doubt::ProbeDiffersFromPods);
-                }
-            }
-            Observation::Unknown => {}
+    // Without revisions, a request that a webhook added looks like one from an earlier template.
+    let running = if workload.kind.revisions().is_some() && lacks_request(probed) {
+        from_running_pods(facts, workload, template)
+    } else {
+        Observation::Unknown
+    };
+    let doubt = match running {
+        Observation::Needs(read) => return Observation::Needs(read),
+        // If the probe has a container that the running pods lack, its injector is newer than they are.
+        Observation::Known(Observed { spec, .. })
+            if !lacks_request(&spec) && has_containers_of(&spec, probed) =>
+        {
+            Some(Doubt::ProbeDiffersFromPods)
         }
-    }
-    Observation::Known(observed)
+        Observation::Known(_) | Observation::Unknown => None,
+    };
+    Observation::Known(Observed {
+        spec: probed.clone().marking_injected(&workload.template.spec),
+        doubt,
+    })
 }
 
-/// The template, plus what admission added to the workload's newest pod.
+fn has_containers_of(spec: &PodSpec, other: &PodSpec) -> bool {
+    other
+        .app_and_sidecars()
+        .all(|container| spec.container(&container.name).is_some())
+}
+
+/// The workload's newest pod. If that was made from another template, the current template plus
+/// what admission added to that pod.
 fn from_running_pods(facts: &Facts, workload: &Workload, template: &TemplateJson) -> Observation {
     let key = workload.key();
     let stored = if key == facts.write.key() {
@@ -156,17 +167,24 @@ fn from_running_pods(facts: &Facts, workload: &Workload, template: &TemplateJson
         .iter()
         .find(|revision| newest.is_of_revision(&revision.name));
     let made_from = revision.map_or(&stored.template, |revision| &revision.template);
-    let is_current = revision
-        .is_some_and(|revision| Some(revision.digest) == template.revision_digest(workload.kind));
-    Observation::Known(Observed {
-        spec: workload
-            .template
-            .spec
-            .with_gains(&newest.without_limit_range_defaults(), &made_from.spec),
-        doubt: if is_current {
-            None
-        } else {
-            Some(Doubt::FromOlderRevision)
-        },
+    let (admitted, spec) = (
+        newest.without_limit_range_defaults(),
+        &workload.template.spec,
+    );
+    // The digest of a custom resource's template leaves some fields out, so the specs are compared too.
+    let is_current = made_from.spec == *spec
+        && revision.is_some_and(|revision| {
+            Some(revision.digest) == template.revision_digest(workload.kind)
+        });
+    Observation::Known(if is_current {
+        Observed {
+            spec: admitted.marking_injected(spec),
+            doubt: None,
+        }
+    } else {
+        Observed {
+            spec: spec.with_gains(&admitted, &made_from.spec),
+            doubt: Some(Doubt::FromOlderRevision),
+        }
     })
 }

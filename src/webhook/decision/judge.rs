@@ -3,7 +3,7 @@
 use super::{
     compare::compare,
     evidence::ProbedTemplate,
-    facts::{Facts, UncertainObjects},
+    facts::{Assume, Facts},
     injection::{self, Observation},
     judgement::{JudgedFinding, Judgement},
 };
@@ -20,18 +20,18 @@ const UNFINISHED_WRITE: &str = "another write, which is not stored yet";
 /// `compare` gives the verdicts from what is certain. The steps after it can add a warning or turn
 /// a refusal into a warning. None of them adds a refusal.
 pub fn judge(facts: &Facts) -> Judgement {
-    let mut judgement = compare(facts, UncertainObjects::None);
+    let mut judgement = compare(facts, Assume::Nothing);
     if facts
         .bundle
         .is_some_and(|bundle| !bundle.previous.is_empty())
     {
-        let with_them = compare(facts, UncertainObjects::OfEarlierDryRun);
+        let with_them = compare(facts, Assume::EarlierDryRun);
         admit_what_earlier_dry_run_fixes(&mut judgement, &with_them);
         warn_of_further_faults(&mut judgement, with_them, EARLIER_DRY_RUN);
     }
     // A write that is not stored in time has most likely failed, so it prevents no refusal.
     if !facts.evidence.unfinished.is_empty() {
-        let with_them = compare(facts, UncertainObjects::All);
+        let with_them = compare(facts, Assume::EarlierDryRunAndUnfinishedWrites);
         warn_of_further_faults(&mut judgement, with_them, UNFINISHED_WRITE);
     }
     admit_renamed_hpa(facts, &mut judgement);
@@ -84,16 +84,16 @@ fn admit_renamed_hpa(facts: &Facts, judgement: &mut Judgement) {
         return;
     };
     let stored = |key: &Key| facts.cache.get(&facts.write.namespace, key).is_some();
-    if facts.bundle.is_none() || facts.is_submitted(&hpa.target) || !stored(&hpa.target) {
+    if facts.bundle.is_none() || facts.is_in_write_or_bundle(&hpa.target) || !stored(&hpa.target) {
         return;
     }
-    let view = facts.view(UncertainObjects::None);
+    let view = facts.view(Assume::Nothing);
     let may_be_old_name = |key: &Key| {
         let other = view.get(key).found().and_then(Object::target);
         key.kind == hpa.kind()
             && other == Some(&hpa.target)
             && !stored(key)
-            && facts.is_submitted(key)
+            && facts.is_in_write_or_bundle(key)
     };
     for judged in &mut judgement.findings {
         if judged.verdict.refuses_when_enforcing()
@@ -123,23 +123,27 @@ fn admit_after_failed_reads(facts: &Facts, judgement: &mut Judgement) {
 
 /// The failure of a probe that leaves it unknown what another webhook adds to the pods.
 ///
-/// Where no known webhook selects the pods, a probe that fails or times out is no such failure: the
-/// running pods decide, or else the template. An unlisted webhook is rare. A full quota or a policy
-/// that stops the probe is common, and must not switch `missing-requests` off.
+/// | a known webhook selects the pods | the probe | the running pods | what decides |
+/// |---|---|---|---|
+/// | yes | fails for now, as with a timeout or a full quota | any | nothing: this returns the failure |
+/// | yes | is denied, as by a policy | none | nothing, if the template would be refused |
+/// | yes | is denied | some | the running pods |
+/// | no | fails in any way | any | the running pods, or else the template |
+///
+/// A denied probe is denied again at every write, so it must not switch `missing-requests` off. In
+/// the last row only an unlisted webhook could change the pods, and that is much rarer than a full quota.
 fn probe_failure(facts: &Facts, judgement: &Judgement) -> Option<Failure> {
-    let view = facts.view(UncertainObjects::None);
+    let view = facts.view(Assume::Nothing);
     for (probe, result) in &facts.evidence.probes {
         let Err(failure) = result else { continue };
         let Some(workload) = probed_workload(facts, &view, probe) else {
             continue;
         };
-        // A denied probe is denied again at every write. So it counts as a failure only if a
-        // refusal depends on it and no running pod shows what is injected.
-        let is_unseen = matches!(
+        let has_no_running_pod = matches!(
             injection::observe(facts, workload, probe.clone()),
             Observation::Unknown
         );
-        let refusal_needs_probe = is_unseen
+        let refusal_needs_probe = has_no_running_pod
             && judgement
                 .refusals_when_enforcing()
                 .any(|finding| finding.subject == workload.key());

@@ -21,7 +21,7 @@ use super::{
     affected::{affected_hpas, related_writes},
     compare::MAX_HPAS_OF_PODS,
     evidence::{ProbedTemplate, Read},
-    facts::{Facts, UncertainObjects},
+    facts::{Assume, Facts},
     injection::{Observation, may_be_mutated, observe},
     judgement::Judgement,
 };
@@ -85,8 +85,10 @@ fn first_reads(facts: &Facts, judgement: &Judgement, steps: &[Step]) -> Vec<Read
     let plan = Plan {
         facts,
         judgement,
-        view: facts.view(UncertainObjects::None).with(&written),
-        uncertain_view: facts.view(UncertainObjects::All).with(&written),
+        view: facts.view(Assume::Nothing).with(&written),
+        uncertain_view: facts
+            .view(Assume::EarlierDryRunAndUnfinishedWrites)
+            .with(&written),
     };
     for step in steps {
         let reads = step(&plan);
@@ -112,7 +114,7 @@ fn wait_for_writes_in_flight(plan: &Plan) -> Vec<Read> {
     related_writes(plan.facts)
         .into_iter()
         .cloned()
-        .map(Read::Outcome)
+        .map(Read::WaitForWrite)
         .collect()
 }
 
@@ -178,7 +180,7 @@ fn probe_for_injected_containers(plan: &Plan) -> Vec<Read> {
     let workloads = workloads_to_probe(plan).into_iter();
     workloads
         .filter(|workload| may_be_mutated(&plan.view, workload))
-        .filter_map(|workload| plan.next_read_for_pods(workload))
+        .filter_map(|workload| plan.next_read_to_observe(workload))
         .collect()
 }
 
@@ -245,7 +247,7 @@ fn wait_for_simultaneous_writes(plan: &Plan) -> Vec<Read> {
         && written.kind != Kind::Pod
         && !facts.evidence.has_waited_for_simultaneous_writes
     {
-        vec![Read::SimultaneousWrites {
+        vec![Read::WaitForSimultaneousWrites {
             is_cache_current: facts.is_cache_current(),
         }]
     } else {
@@ -271,7 +273,7 @@ fn confirm_refusals(plan: &Plan) -> Vec<Read> {
         if let Some(workload) = plan.view.workload(&finding.subject) {
             reads.extend(plan.list_if_unread(Kind::LimitRange));
             // Probe even if no webhook is known: a managed control plane can have unlisted ones.
-            reads.extend(plan.next_read_for_pods(workload));
+            reads.extend(plan.next_read_to_observe(workload));
         }
     }
     reads.extend(revisions(plan));
@@ -374,7 +376,7 @@ fn confirm_reference_repair(plan: &Plan) -> Vec<Read> {
 
 impl Plan<'_> {
     fn object_if_unread(&self, key: Key) -> Option<Read> {
-        if self.facts.is_submitted(&key) || self.facts.evidence.has_read(&key) {
+        if self.facts.is_in_write_or_bundle(&key) || self.facts.evidence.has_read(&key) {
             return None;
         }
         Some(Read::Object(key))
@@ -388,9 +390,9 @@ impl Plan<'_> {
         }
     }
 
-    /// The next read that shows a workload's pods. If the written workload has a finding, that
+    /// The next read that `injection` needs for a workload's pods. If the written workload has a finding, that
     /// includes its old template, to tell whether the fault is new.
-    fn next_read_for_pods(&self, workload: &Workload) -> Option<Read> {
+    fn next_read_to_observe(&self, workload: &Workload) -> Option<Read> {
         let (facts, key) = (self.facts, workload.key());
         if let Observation::Needs(read) =
             observe(facts, workload, ProbedTemplate::Current(key.clone()))

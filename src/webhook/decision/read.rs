@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::evidence::{ProbedTemplate, Read, ReadResult};
 use crate::{
-    cluster::{AdmittedWrite, Cache, Live, pod_samples},
+    cluster::{AdmittedWrite, Cache, Live},
     model::Kind,
     policy::Write,
 };
@@ -41,11 +41,9 @@ pub async fn perform(read: Read, live: Live<'_>, cache: &Cache, write: &Write) -
         }
         Read::Samples(selector) => {
             // The other half of the time is for objects that change meanwhile, and are read again.
-            let allowed = SAMPLES_TIMEOUT.min((live.deadline - Instant::now()) / 2);
-            match timeout(allowed, pod_samples(live.api, live.namespace, &selector)).await {
-                Ok(Ok(samples)) => ReadResult::Samples(Some(samples)),
-                _ => ReadResult::Samples(None),
-            }
+            let now = Instant::now();
+            let deadline = now + SAMPLES_TIMEOUT.min((live.deadline - now) / 2);
+            ReadResult::Samples(Live { deadline, ..live }.samples(&selector).await.ok())
         }
         Read::Revisions(workload) => {
             ReadResult::Revisions(workload.key(), live.revisions(&workload).await)
@@ -55,8 +53,8 @@ pub async fn perform(read: Read, live: Live<'_>, cache: &Cache, write: &Write) -
                 ProbedTemplate::Current(workload) => workload.clone(),
                 ProbedTemplate::Replaced => write.key(),
             };
-            // If another webhook holds the probe up, the running pods are read in its place. They
-            // get the last quarter of the time.
+            // A probe may hang in a webhook that scaleguard does not know of. The last quarter of the
+            // time is kept to read the running pods in its place. See `judge::probe_failure`.
             let deadline = live.deadline - (live.deadline - Instant::now()) / 4;
             let pod = Live { deadline, ..live }.probe(&workload, &template).await;
             ReadResult::Probe(probe, pod)
@@ -64,19 +62,19 @@ pub async fn perform(read: Read, live: Live<'_>, cache: &Cache, write: &Write) -
         Read::GroupsServing(kind) => {
             ReadResult::GroupsServing(live.groups_serving(kind.name()).await)
         }
-        Read::Outcome(earlier) => await_outcome(earlier, live).await,
-        Read::SimultaneousWrites { is_cache_current } => {
+        Read::WaitForWrite(earlier) => wait_for_write(earlier, live).await,
+        Read::WaitForSimultaneousWrites { is_cache_current } => {
             // The reads that confirm a refusal need the other half of the time.
             let now = Instant::now();
             sleep_until(now + SIMULTANEOUS.min((live.deadline - now) / 2)).await;
-            ReadResult::Waited { is_cache_current }
+            ReadResult::WaitedForSimultaneousWrites { is_cache_current }
         }
     }
 }
 
 /// Waits for the watch to deliver a write, and reads the object between the waits. No watch
 /// delivers a pod, so that is read at once.
-async fn await_outcome(write: AdmittedWrite, live: Live<'_>) -> ReadResult {
+async fn wait_for_write(write: AdmittedWrite, live: Live<'_>) -> ReadResult {
     let key = write.object.key();
     let is_watched = key.kind != Kind::Pod;
     let mut pause = if is_watched && Timestamp::now() < write.wait_until() {
@@ -95,7 +93,7 @@ async fn await_outcome(write: AdmittedWrite, live: Live<'_>) -> ReadResult {
             Err(_) => true,
         };
         if is_finished || Timestamp::now() >= write.wait_until() {
-            return ReadResult::Outcome(write, stored);
+            return ReadResult::WaitedForWrite(write, stored);
         }
         pause = POLL;
     }
@@ -140,7 +138,7 @@ mod tests {
             .in_namespace("shop", now)
             .next()
             .cloned();
-        let wait = Read::Outcome(write.unwrap());
+        let wait = Read::WaitForWrite(write.unwrap());
         cache.apply(
             web()
                 .metadata(serde_json::json!({"resourceVersion": "1"}))
@@ -149,6 +147,6 @@ mod tests {
         let in_time = perform_within(Duration::from_secs(1), wait.clone()).await;
         assert!(matches!(in_time, ReadResult::NoLongerInFlight));
         let late = perform_within(Duration::ZERO, wait).await;
-        assert!(matches!(late, ReadResult::Outcome(_, Err(_))));
+        assert!(matches!(late, ReadResult::WaitedForWrite(_, Err(_))));
     }
 }

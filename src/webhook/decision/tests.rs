@@ -16,7 +16,7 @@ use crate::{
     model::{
         Key,
         Kind::{self, Deployment},
-        PodSpec,
+        PodSpec, Revision,
         examples::Example,
     },
     policy::{Config, Verdict, Write},
@@ -29,6 +29,7 @@ struct Cluster {
     stored: Vec<Example>,
     cache: Cache,
     probe: Result<PodSpec, Failure>,
+    revisions: Vec<Revision>,
     sees_every_write: bool,
     /// How long after now the review takes place.
     delay: SignedDuration,
@@ -63,6 +64,7 @@ impl Cluster {
             stored,
             cache,
             probe: Ok(pod_spec(&faulty())),
+            revisions: Vec::new(),
             sees_every_write: true,
             delay: SignedDuration::ZERO,
             deleted_in_pause: None,
@@ -171,7 +173,7 @@ impl Cluster {
             Read::Samples(_) => ("usage".into(), ReadResult::Samples(None)),
             Read::Revisions(workload) => (
                 "revisions".into(),
-                ReadResult::Revisions(workload.key(), Ok(Vec::new())),
+                ReadResult::Revisions(workload.key(), Ok(self.revisions.clone())),
             ),
             Read::Probe(probe, _) => (
                 format!("probe of {probe:?}"),
@@ -181,16 +183,19 @@ impl Cluster {
                 "groups".into(),
                 ReadResult::GroupsServing(Ok(vec![kind.group().into()])),
             ),
-            Read::Outcome(write) => {
+            Read::WaitForWrite(write) => {
                 let key = write.object.key();
                 (
-                    format!("outcome of {key}"),
-                    ReadResult::Outcome(write, stored(&key)),
+                    format!("wait for {key}"),
+                    ReadResult::WaitedForWrite(write, stored(&key)),
                 )
             }
-            Read::SimultaneousWrites { is_cache_current } => {
+            Read::WaitForSimultaneousWrites { is_cache_current } => {
                 self.has_paused.set(true);
-                ("pause".into(), ReadResult::Waited { is_cache_current })
+                (
+                    "pause".into(),
+                    ReadResult::WaitedForSimultaneousWrites { is_cache_current },
+                )
             }
         }
     }
@@ -321,6 +326,58 @@ fn a_pod_without_the_request_causes_a_refusal_unless_it_is_about_to_be_replaced(
 }
 
 #[test]
+fn a_request_that_the_running_pods_got_and_the_probe_did_not_is_only_a_warning() {
+    let app = |requests: Value| json!({"containers": [{"name": "app", "resources": {"requests": requests}}]});
+    let metrics = ["cpu", "memory"].map(|name| {
+        let target = json!({"type": "Utilization", "averageUtilization": 80});
+        json!({"type": "Resource", "resource": {"name": name, "target": target}})
+    });
+    let hpa = Example::hpa(Kind::StatefulSet).patch(json!({"spec": {"metrics": metrics}}));
+    let defaults = json!({"limits": [{"type": "Container", "defaultRequest": {"memory": "1Mi"}}]});
+    let note = "LimitRanger plugin set: memory request for container app";
+    let sized = app(json!({"cpu": "1", "memory": "1Mi"}));
+    let mut pod_level = app(json!({"memory": "1Mi"}));
+    pod_level["resources"] = json!({"requests": {"cpu": "1"}});
+    for (written, admitted, verdict) in [
+        (app(json!({})), &sized, Verdict::Warn),
+        (app(json!({"cpu": "0"})), &sized, Verdict::Warn),
+        (app(json!({})), &pod_level, Verdict::Warn),
+        (
+            app(json!({})),
+            &app(json!({"memory": "1Mi"})),
+            Verdict::Refuse,
+        ),
+    ] {
+        let workload = Example::without_requests(Kind::StatefulSet)
+            .patch(json!({"spec": {"template": {"spec": written}}}));
+        let pod = Example::without_requests(Kind::Pod)
+            .patch(json!({"spec": admitted}))
+            .metadata(json!({"annotations": {"kubernetes.io/limit-ranger": note}}))
+            .owned_by("apps/v1", "StatefulSet", "web");
+        let template = workload.template().unwrap();
+        let revision = Revision {
+            name: "web".into(),
+            digest: template.digest,
+            template: serde_json::from_str(&template.text).unwrap(),
+            number: 1,
+            was_rolled_back_to: false,
+            is_orphan: false,
+        };
+        let probe = Ok(pod_spec(&workload));
+        let range = Example::new(Kind::LimitRange, defaults.clone());
+        let cluster = Cluster {
+            revisions: vec![revision],
+            ..Cluster::with([workload, pod, range]).injecting(probe)
+        };
+        assert_eq!(
+            cluster.review(&hpa).verdicts,
+            [verdict],
+            "{written} {admitted}"
+        );
+    }
+}
+
+#[test]
 fn a_replica_that_may_have_missed_a_write_lists_the_hpas() {
     let mut cluster = Cluster {
         sees_every_write: false,
@@ -359,7 +416,7 @@ fn a_fix_in_an_earlier_dry_run_counts_also_beside_an_unfinished_write() {
     assert_eq!(cluster.review(&hpa()).verdicts, [Verdict::Warn]);
     cluster.admit(&Example::with_requests(Kind::Job));
     let review = cluster.review(&hpa());
-    assert!(review.reads.contains(&"outcome of Job web".into()));
+    assert!(review.reads.contains(&"wait for Job web".into()));
     assert_eq!(review.verdicts, [Verdict::Warn]);
 }
 
@@ -448,6 +505,38 @@ fn a_workload_replaces_a_deleted_one_for_a_minute_if_that_was_established() {
     assert!(matches!(verdict(3600, 0), Verdict::Allow(allowance) if allowance.id == "recreated"));
     assert_eq!(verdict(3600, 61), Verdict::Refuse);
     assert_eq!(verdict(0, 0), Verdict::Refuse);
+}
+
+#[test]
+fn a_workload_replaces_a_deleted_one_if_its_hpa_is_created_again_as_it_was() {
+    let old = || faulty().metadata(json!({"creationTimestamp": "2020-01-01T00:00:00Z"}));
+    let target = json!({"type": "Utilization", "averageUtilization": 80});
+    let metrics = json!([{"type": "Resource", "resource": {"name": "memory", "target": target}}]);
+    for (change, is_recreated) in [
+        (json!({"metadata": {"uid": "new"}}), true),
+        (json!({"metadata": {"name": "renamed"}}), false),
+        (json!({"spec": {"metrics": metrics}}), false),
+    ] {
+        for order_of_deletion in [[hpa(), old()], [old(), hpa()]] {
+            let cluster = Cluster::with([hpa().patch(change.clone())]);
+            let new_hpa = cluster.stored[0].object();
+            cluster.cache.delete("shop", &new_hpa.key());
+            for example in &order_of_deletion {
+                cluster.cache.apply(example.object());
+            }
+            for example in &order_of_deletion {
+                cluster.cache.delete("shop", &example.object().key());
+            }
+            cluster.cache.apply(new_hpa);
+            match cluster.review(&faulty()).verdicts[..] {
+                [Verdict::Allow(allowance)] if is_recreated => {
+                    assert_eq!(allowance.id, "recreated")
+                }
+                [Verdict::Refuse] if !is_recreated => {}
+                ref verdicts => panic!("{change}: {verdicts:?}"),
+            }
+        }
+    }
 }
 
 #[test]
