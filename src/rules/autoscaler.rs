@@ -92,8 +92,8 @@ impl<'a> Autoscaler<'a> {
             && hpas.nth(MAX_OVERLAPPING_HPAS).is_some()
     }
 
-    /// An HPA that cannot find its target counts no pods. In files, two such HPAs will be
-    /// corrected together.
+    /// An HPA whose reference the controller cannot follow blocks no other HPA today, and is refused
+    /// when its repair would make it overlap. In files, two such HPAs will be corrected together.
     pub(super) fn competes_with(&self, other: &Hpa) -> bool {
         other.reference.resolves()
             || (self.view.origin == Origin::Files && !self.hpa.reference.resolves())

@@ -229,6 +229,9 @@ fn an_upgrade_that_adds_an_hpa_without_requests_is_refused() {
     let ns = Scene::new();
     helm(&ns, &[web("Deployment", UNSIZED)]).unwrap();
     ns.wait_for_rollout("Deployment", "web");
+    // This leaves an older ReplicaSet with the same template, and is no rollback.
+    ns.kubectl("rollout restart deploy/web").ok();
+    ns.wait_for_rollout("Deployment", "web");
     let refusal = helm(&ns, &[web("Deployment", UNSIZED), hpa_of("Deployment")]).unwrap_err();
     assert!(refusal.contains(MISSING), "{refusal}");
 }

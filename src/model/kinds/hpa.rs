@@ -19,7 +19,8 @@ pub struct Hpa {
     pub meta: Meta,
     pub uid: Text,
     pub reference: Reference,
-    /// The object that `reference` means.
+    /// The object that `reference` means, even if the controller cannot follow it. The requests are
+    /// judged as they will be needed once the reference is repaired, so both orders of writes agree.
     pub target: Key,
     /// The reference in the last-applied manifest, where it differs from the stored one.
     pub applied_reference: Option<Box<Reference>>,

@@ -51,7 +51,7 @@ pub static ALLOWANCES: &[Allowance] = &[
     },
     Allowance {
         id: "release-rollback",
-        description: "An HPA whose Deployment is in the same release and runs a revision that it was rolled back to.",
+        description: "An HPA whose Deployment is in the same release and runs a revision that it was rolled back to, however long ago.",
         applies: release_rollback,
     },
     Allowance {
@@ -145,7 +145,8 @@ fn adopts_orphans(context: &FindingContext) -> bool {
     context.write.old.is_none() && context.history.revisions.iter().any(is_adopted)
 }
 
-/// A release that is rolled back writes its old Deployment first, and then its old HPA.
+/// A release that is rolled back writes its old Deployment first, and then its old HPA. A ReplicaSet
+/// does not record when it was rolled back to, so this also excuses an HPA that comes much later.
 fn release_rollback(context: &FindingContext) -> bool {
     let Some(hpa) = context.write.object.hpa() else {
         return false;
@@ -154,11 +155,17 @@ fn release_rollback(context: &FindingContext) -> bool {
         return false;
     }
     let revisions = context.history.revisions;
-    let newest = revisions.iter().map(|revision| revision.number).max();
+    let is_current = |revision: &Revision| Some(revision.digest) == context.history.target_template;
+    // A ReplicaSet that is used again gets a new number and a mark, but the controller may not have
+    // done that yet. So another template with a higher number shows a rollback too. A restart does
+    // not, because the digest leaves it out.
+    let was_replaced = |revision: &Revision| {
+        revisions
+            .iter()
+            .any(|later| later.number > revision.number && !is_current(later))
+    };
     revisions.iter().any(|revision| {
-        // The Deployment controller may not have given the revision its new number yet.
-        let is_older = revision.was_rolled_back_to || Some(revision.number) < newest;
-        is_older && Some(revision.digest) == context.history.target_template
+        is_current(revision) && (revision.was_rolled_back_to || was_replaced(revision))
     })
 }
 

@@ -196,6 +196,8 @@ fn release_rollback() {
     );
     assert_eq!(rolled_back.writing(&in_release(hpa(), "other")), REFUSED);
     assert_eq!(first.writing(&in_release(hpa(), "shop")), REFUSED);
+    let restarted = first.revision(&faulty(Deployment), false);
+    assert_eq!(restarted.writing(&in_release(hpa(), "shop")), REFUSED);
 }
 
 #[test]

@@ -166,8 +166,11 @@ fn predecessor(facts: &Facts, after: &View) -> Option<Object> {
     }
     // The deleted workload cannot be probed, because the cache keeps only the labels and resources
     // of a template. If those are the same and the HPA was failing, its pods are assumed to have
-    // been like the new ones. Otherwise its template decides. So a request that the template lacked
-    // counts as an old fault even if a webhook supplied it: that webhook may skip only the probe.
+    // been like the new ones. Otherwise its template decides.
+    //
+    // Example: no template has a request, the HPA worked, and the new probe has no request. A
+    // webhook supplied it, perhaps one that skips the probe because that has no owner. The fault is
+    // then not certain, and it is admitted as an old one.
     if !old_hpa.status.is_working() && new.template == workload.template {
         workload.observed = new.observed.clone();
     }

@@ -153,6 +153,7 @@ impl Evidence {
     }
 
     /// Drops what was read of objects that have changed since, so that it cannot hide the cache.
+    /// `Cache::record` and `Cache::delete` decide what counts as a change.
     pub fn forget_changed(&mut self, changes: &Changes, namespace: &str) {
         match changes.take(namespace, &mut self.cursor) {
             Some(keys) => keys.into_iter().for_each(|key| self.forget(key)),

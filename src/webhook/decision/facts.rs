@@ -64,8 +64,8 @@ impl<'a> Facts<'a> {
 
     /// Whether the cache can be trusted to have every write that was admitted before this one.
     ///
-    /// It is wrongly true in two cases, which docs/admission.md lists as known gaps. Both can let a
-    /// fault in. Neither can cause a refusal, because a refusal is confirmed by live reads.
+    /// It is wrongly true in two cases, which docs/admission.md lists as known gaps. In both, a write
+    /// that brings a fault in, or one that removes it, can be missed.
     ///
     /// - A replica that cannot reach the leader admits writes by itself, and the leader learns of
     ///   those only from the watch, some milliseconds later.

@@ -1,5 +1,7 @@
 //! The verdicts on a write, and how far they can be trusted.
 
+use std::collections::BTreeMap;
+
 use super::{
     compare::compare,
     evidence::ProbedTemplate,
@@ -104,63 +106,71 @@ fn admit_renamed_hpa(facts: &Facts, judgement: &mut Judgement) {
     }
 }
 
-/// Nothing is refused after the evidence's `failure`. For a probe, see [`probe_failure`].
+/// After the evidence's `failure` nothing is refused. After a failed probe, only the requests of
+/// the probed workload are unknown.
 fn admit_after_failed_reads(facts: &Facts, judgement: &mut Judgement) {
-    let probe_failure = probe_failure(facts, judgement);
+    let probe_failures = probe_failures(facts, judgement);
     for judged in &mut judgement.findings {
-        let needs_probe = judged.finding.rule == &missing_requests::RULE;
-        if facts.evidence.failure.is_some() || (needs_probe && probe_failure.is_some()) {
+        let is_about_requests = judged.finding.rule == &missing_requests::RULE;
+        let needs_probe = is_about_requests && probe_failures.contains_key(&judged.finding.subject);
+        if facts.evidence.failure.is_some() || needs_probe {
             if judged.verdict.refuses_when_enforcing() {
                 judged.verdict = Verdict::Unconfirmed;
             }
-            if needs_probe {
+            if is_about_requests {
                 judged.repair = None;
             }
         }
     }
-    judgement.failure = facts.evidence.failure.clone().or(probe_failure);
+    judgement.failure = facts
+        .evidence
+        .failure
+        .clone()
+        .or(probe_failures.into_values().next());
 }
 
-/// The failure of a probe that leaves it unknown what another webhook adds to the pods.
+/// The workloads for which a failed probe leaves it unknown what another webhook adds to the pods.
 ///
-/// | a known webhook selects the pods | the probe | the running pods | what decides |
+/// | a known webhook selects the pods | the probe | running pods | what decides |
 /// |---|---|---|---|
-/// | yes | fails for now, as with a timeout or a full quota | any | nothing: this returns the failure |
-/// | yes | is denied, as by a policy | none | nothing, if the template would be refused |
-/// | yes | is denied | some | the running pods |
+/// | yes | fails for now: a timeout, a 429, a 5xx or a full quota | any | nothing |
+/// | yes | is denied, as by a policy | some | the running pods |
+/// | yes | is denied | none | the template, which can admit but cannot refuse |
 /// | no | fails in any way | any | the running pods, or else the template |
 ///
-/// A denied probe is denied again at every write, so it must not switch `missing-requests` off. In
-/// the last row only an unlisted webhook could change the pods, and that is much rarer than a full quota.
-fn probe_failure(facts: &Facts, judgement: &Judgement) -> Option<Failure> {
+/// Running pods show only what the webhook did when they started, and it may have changed since.
+/// So they do not replace a probe that can work at a later write. A policy denies every probe, and
+/// there they are the best evidence that will ever exist.
+///
+/// A fault that gets in this way is still caught at the pods of a Deployment's first rollout. In
+/// the last row only an unlisted webhook could change the pods, which is much rarer than a full quota.
+fn probe_failures(facts: &Facts, judgement: &Judgement) -> BTreeMap<Key, Failure> {
     let view = facts.view(Assume::Nothing);
+    let mut failures = BTreeMap::new();
     for (probe, result) in &facts.evidence.probes {
-        let Err(failure) = result else { continue };
-        let Some(workload) = probed_workload(facts, &view, probe) else {
+        let (Err(failure), Some(workload)) = (result, probed_workload(facts, &view, probe)) else {
             continue;
         };
+        let key = workload.key();
         let has_no_running_pod = matches!(
             injection::observe(facts, workload, probe.clone()),
             Observation::Unknown
         );
-        let refusal_needs_probe = has_no_running_pod
+        let template_is_refused = has_no_running_pod
             && judgement
                 .refusals_when_enforcing()
-                .any(|finding| finding.subject == workload.key());
+                .any(|finding| finding.subject == key);
         if injection::may_be_mutated(&view, workload)
-            && (injection::is_temporary(failure) || refusal_needs_probe)
+            && (injection::is_temporary(failure) || template_is_refused)
         {
-            let message = format!(
-                "the dry-run pod for {} was not created: {failure}",
-                workload.key()
-            );
-            return Some(Failure {
+            let message = format!("the dry-run pod for {key} was not created: {failure}");
+            failures.entry(key).or_insert(Failure {
                 message,
                 ..failure.clone()
             });
         }
     }
-    None
+    failures
 }
 
 fn probed_workload<'a>(

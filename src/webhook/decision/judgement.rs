@@ -7,6 +7,8 @@ use crate::{
     rules::{Edit, Finding},
 };
 
+/// Until `plan` asks for no more reads, the verdicts are provisional. For example, a template
+/// without requests is refused in the first round, and a probe can then remove that finding.
 pub struct Judgement {
     /// The written object. A pod has its injected containers marked and, in a dry run, the
     /// defaults of that run's LimitRanges.

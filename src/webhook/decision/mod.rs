@@ -8,6 +8,13 @@
 //! 3. `plan` says what must still be read before those verdicts can be trusted.
 //! 4. `read` does that, and the loop below starts again.
 //!
+//! A fault is refused unless one of these stops it, in this order:
+//!
+//! 1. The rule is not certain of it (`Finding::certain`).
+//! 2. It does not concern this write (`Comparison::findings`).
+//! 3. The rule's action, an exception, an allowance or the mode admits it (`policy/verdict.rs`).
+//! 4. An earlier dry run may remove it, or a read has failed (`judge`).
+//!
 //! Only this file and `read` are async, and only they look at the clock. An object is read again
 //! only if it may have changed during the review.
 

@@ -255,7 +255,11 @@ fn wait_for_simultaneous_writes(plan: &Plan) -> Vec<Read> {
     }
 }
 
-/// Everything that a refusal rests on, and everything that could excuse it.
+/// Everything that a refusal rests on, and the LimitRanges, probe and revisions that could excuse it.
+/// It runs for several rounds, because `injection` asks for one read at a time.
+///
+/// VPAs come from the cache alone, and count as absent while they cannot be listed. A read of an
+/// optional kind that always fails would switch every refusal off.
 fn confirm_refusals(plan: &Plan) -> Vec<Read> {
     let refusals: Vec<_> = plan.judgement.refusals_when_enforcing().collect();
     if refusals.is_empty() {

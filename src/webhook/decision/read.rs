@@ -54,7 +54,7 @@ pub async fn perform(read: Read, live: Live<'_>, cache: &Cache, write: &Write) -
                 ProbedTemplate::Replaced => write.key(),
             };
             // A probe may hang in a webhook that scaleguard does not know of. The last quarter of the
-            // time is kept to read the running pods in its place. See `judge::probe_failure`.
+            // time is kept to read the running pods in its place. See `judge::probe_failures`.
             let deadline = live.deadline - (live.deadline - Instant::now()) / 4;
             let pod = Live { deadline, ..live }.probe(&workload, &template).await;
             ReadResult::Probe(probe, pod)
