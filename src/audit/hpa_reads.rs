@@ -164,7 +164,7 @@ impl<'a> HpaReads<'a> {
 fn with_observed_pod(view: &View, workload: &Workload, maker: Key) -> Option<Workload> {
     let newest = Pod::newest(view.pods_of(maker).filter_map(Object::pod))?;
     let template = &workload.template.spec;
-    let spec = template.with_gains(&newest.without_limit_range_defaults(), template);
+    let spec = template.with_gains(&newest.without_limit_range_defaults(template), template);
     // A pod of an older template differs for reasons other than a webhook.
     if workload.awaits_rollout || spec == *template {
         return None;

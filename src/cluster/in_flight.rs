@@ -107,13 +107,15 @@ pub struct InFlight {
 }
 
 impl InFlight {
+    /// The writes that a review must know of: those that were in flight when it `started`, or
+    /// were admitted since. So a pod cannot come and expire between two rounds of a slow review.
     pub fn in_namespace<'a>(
         &'a self,
         namespace: &'a str,
-        now: Timestamp,
+        started: Timestamp,
     ) -> impl Iterator<Item = &'a AdmittedWrite> {
         let writes = self.entries.iter().map(|entry| &entry.write);
-        writes.filter(move |write| write.namespace == namespace && !write.is_expired(now))
+        writes.filter(move |write| write.namespace == namespace && !write.is_expired(started))
     }
 
     /// Whether a write other than a pod is in flight, or has expired only just now.
@@ -127,8 +129,10 @@ impl InFlight {
         self.last_pod.is_some_and(|at| now <= at + LIFETIME)
     }
 
+    /// An expired pod is kept as long as any other write, for the reviews that still run.
     pub fn expire(&mut self, now: Timestamp) {
-        self.entries.retain(|entry| !entry.write.is_expired(now));
+        self.entries
+            .retain(|entry| now <= entry.write.at + LIFETIME);
     }
 
     /// Whether every admitted write is either here or in the cache.
@@ -149,16 +153,16 @@ impl InFlight {
         if key.kind == Kind::Pod {
             self.last_pod = Some(now);
         }
-        self.entries.retain(
-            |Entry {
-                 write, key: other, ..
-             }| {
-                let is_retry =
-                    write.replaces == replaces && write.namespace == namespace && *other == key;
-                !is_retry && !write.is_expired(now)
-            },
-        );
-        if self.entries.iter().map(|entry| entry.bytes).sum::<usize>() + bytes > MAX_BYTES {
+        // A retry replaces the first attempt.
+        self.entries.retain(|entry| {
+            entry.key != key
+                || entry.write.namespace != namespace
+                || entry.write.replaces != replaces
+        });
+        if !self.has_room_for(bytes) {
+            self.entries.retain(|entry| !entry.write.is_expired(now));
+        }
+        if !self.has_room_for(bytes) {
             self.overflowed = Some(now);
             return;
         }
@@ -176,6 +180,10 @@ impl InFlight {
             bytes,
             _removed: sender,
         });
+    }
+
+    fn has_room_for(&self, bytes: usize) -> bool {
+        self.entries.iter().map(|entry| entry.bytes).sum::<usize>() + bytes <= MAX_BYTES
     }
 
     /// Removes the writes that a watch event delivers, and tells whether there were any. `watched`
@@ -227,6 +235,18 @@ mod tests {
         assert!(!in_flight.deliver("shop", &key, Some(&web("old", "9"))));
         assert!(!in_flight.deliver("shop", &key, None));
         assert!(in_flight.deliver("shop", &key, Some(&web("new", "11"))));
+    }
+
+    #[test]
+    fn an_expired_pod_is_kept_for_running_reviews_until_its_room_is_needed() {
+        let pod = Object::from_json(Kind::Pod, r#"{"metadata": {"name": "debug"}}"#).unwrap();
+        let (mut in_flight, later) = (holding(&pod), NOW + POD_LIFETIME * 2);
+        let count = |in_flight: &InFlight, started| in_flight.in_namespace("shop", started).count();
+        in_flight.expire(later);
+        assert_eq!((count(&in_flight, NOW), count(&in_flight, later)), (1, 0));
+        in_flight.insert("other", web("a", ""), Version::default(), MAX_BYTES, later);
+        assert_eq!(count(&in_flight, NOW), 0);
+        assert!(in_flight.is_complete(later));
     }
 
     #[test]

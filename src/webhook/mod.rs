@@ -22,10 +22,15 @@
 //! | bundle | The objects that one client sends as dry runs, one after the other. |
 //! | counted pods | The pods whose metrics an HPA reads: all that its target's selector matches. |
 //! | bare pod | A pod that has no controller. |
+//! | observed | A workload's pods as other webhooks leave them, known from a probe or a running pod. |
+//! | settled | A workload whose controller has no pod left to replace or remove. |
+//! | established | A workload that is over 30 seconds old. |
 //! | fault | Something that keeps an HPA from scaling well. |
 //! | finding | A rule's report of one fault. |
+//! | certain | A finding whose fault is sure to occur. Only such a finding can be refused. |
 //! | exception | The annotation `scaleguard/ignore`, with which a user accepts a fault. |
 //! | allowance | A kind of write that is admitted in spite of a fault, such as a rollback. |
+//! | table of writes | The list of all allowances, in `policy/allowances/mod.rs`. |
 //! | verdict | What happens about one finding: it is refused, warned of or ignored. |
 //! | judgement | All findings of one write, each with its verdict. |
 

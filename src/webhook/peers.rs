@@ -40,7 +40,7 @@ struct Leader {
     /// `None` while no replica is ready, or the lookup fails.
     address: Option<SocketAddr>,
     /// From when it gets the reviews of all replicas.
-    established: Option<Instant>,
+    known_to_all_at: Option<Instant>,
     failed: Option<Instant>,
 }
 
@@ -77,10 +77,12 @@ impl Peers {
     }
 
     /// Whether this replica, which received `request`, gets the reviews of all replicas.
-    pub(super) fn is_established_leader(&self, request: &Parts) -> bool {
+    pub(super) fn sees_every_write(&self, request: &Parts) -> bool {
         let leader = self.leader.lock().unwrap_or_default();
-        let is_established = leader.established.is_some_and(|at| at <= Instant::now());
-        self.names.is_empty() || (leader.is_receiver_of(request) && is_established)
+        let is_known_to_all = leader
+            .known_to_all_at
+            .is_some_and(|at| at <= Instant::now());
+        self.names.is_empty() || (leader.is_receiver_of(request) && is_known_to_all)
     }
 
     /// The leader's answer, or `None` if this replica has to give its own.
@@ -167,7 +169,7 @@ impl Peers {
         };
         *leader = Some(Leader {
             address,
-            established: Some(Instant::now() + wait),
+            known_to_all_at: Some(Instant::now() + wait),
             failed: None,
         });
     }

@@ -189,7 +189,7 @@ async fn forward_or_decide(
     let context = ReviewContext {
         endpoint: call.endpoint,
         deadline: call.started + budget,
-        sees_every_write: webhook.peers.is_established_leader(&call.head),
+        sees_every_write: webhook.peers.sees_every_write(&call.head),
         dry_run_client: review.request.dry_run_client(),
     };
     let answer = async {

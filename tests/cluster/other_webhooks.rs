@@ -191,6 +191,21 @@ fn the_probe_has_the_labels_that_the_controller_adds() {
 }
 
 #[test]
+fn a_limit_ranger_note_that_was_copied_into_a_template_hides_no_request() {
+    let note = "LimitRanger plugin set: cpu request for container app";
+    for ns in with_and_without_probe() {
+        let _injector = Webhook::injector(&ns, |_| {});
+        ns.create(&web("Deployment", SIZED).with(
+            "/spec/template/metadata/annotations",
+            json!({"kubernetes.io/limit-ranger": note}),
+        ))
+        .quiet();
+        ns.wait_for_rollout("Deployment", "web");
+        ns.create(&hpa_of("Deployment")).quiet();
+    }
+}
+
+#[test]
 fn a_probe_that_is_refused_leaves_the_verdict_to_the_template() {
     let ns = Scene::new();
     ns.label("pod-security.kubernetes.io/enforce", "restricted");

@@ -81,7 +81,10 @@ impl Pod {
     }
 
     /// The spec without what LimitRanges gave it. The next pod gets that only if they still exist.
-    pub fn without_limit_range_defaults(&self) -> PodSpec {
+    ///
+    /// What the template has `written` always stays. LimitRanger's note may have been copied into
+    /// the template from another pod, and then it is wrong.
+    pub fn without_limit_range_defaults(&self, written: &PodSpec) -> PodSpec {
         let mut spec = self.spec.clone();
         let Some((_, notes)) = self
             .defaulted
@@ -104,14 +107,26 @@ impl Pod {
             else {
                 continue;
             };
-            let amounts = match side {
-                "request" => &mut container.resources.requests,
-                _ => &mut container.resources.limits,
+            let written = written
+                .container(name)
+                .map(|container| &container.resources);
+            let (amounts, written) = match side {
+                "request" => (
+                    &mut container.resources.requests,
+                    written.map(|it| &it.requests),
+                ),
+                _ => (
+                    &mut container.resources.limits,
+                    written.map(|it| &it.limits),
+                ),
             };
-            let was_written = |resource: &Text| resources.split(", ").all(|set| set != resource);
+            let is_default = |resource: &Text| {
+                resources.split(", ").any(|noted| noted == resource)
+                    && !written.is_some_and(|written| written.has(resource))
+            };
             *amounts = amounts
                 .iter()
-                .filter(|(resource, _)| was_written(resource))
+                .filter(|(resource, _)| !is_default(resource))
                 .cloned()
                 .collect();
         }
@@ -207,5 +222,30 @@ impl From<RawObject<PodSpec, Status>> for Pod {
             is_probe: metadata.annotations.probe.is_some(),
             defaulted: metadata.annotations.limit_ranger,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::model::{Kind, examples::Example};
+
+    #[test]
+    fn a_request_is_a_limit_range_default_only_if_the_template_does_not_have_it() {
+        let note = "LimitRanger plugin set: cpu request for container app";
+        let pod = Example::with_requests(Kind::Pod)
+            .metadata(json!({"annotations": {"kubernetes.io/limit-ranger": note}}))
+            .object();
+        let keeps_request = |template: Example| {
+            let template = template.object();
+            let spec = pod
+                .pod()
+                .unwrap()
+                .without_limit_range_defaults(template.pod_spec().unwrap());
+            spec.containers[0].resources.requests.has("cpu")
+        };
+        assert!(keeps_request(Example::with_requests(Kind::Deployment)));
+        assert!(!keeps_request(Example::without_requests(Kind::Deployment)));
     }
 }

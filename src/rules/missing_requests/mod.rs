@@ -272,7 +272,7 @@ impl<'a> MetricCheck<'a> {
         workloads.contains(&workload.key())
     }
 
-    /// Whether a pod will be replaced by one that has the request, with no action by the user.
+    /// Whether a pod's replacement by one that has the request has begun, even if the user holds it.
     fn is_outdated(&self, pod: &CountedPods) -> bool {
         let autoscaler = self.autoscaler;
         // The workload's next pods have the request, or its template would be reported in place of

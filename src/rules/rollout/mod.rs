@@ -39,6 +39,9 @@ impl<'a> PodReplacement<'a> {
     }
 
     /// Whether the workload's controller, or the garbage collector, may still remove these pods.
+    ///
+    /// That includes a rollout that the user holds with a pause, a partition or `OnDelete`. Its
+    /// template is already right, and a refusal would force the user to end a staged rollout.
     pub fn may_be_pending(&self) -> bool {
         let workload = self.workload;
         if matches!(workload.kind, Kind::Job | Kind::CronJob) {

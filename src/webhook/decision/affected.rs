@@ -58,7 +58,7 @@ pub fn related_writes<'a>(facts: &Facts<'a>) -> Vec<&'a AdmittedWrite> {
     let in_flight = facts
         .cache
         .in_flight
-        .in_namespace(&write.namespace, facts.now);
+        .in_namespace(&write.namespace, facts.started);
     let mut others: Vec<_> = in_flight
         .filter(|other| !facts.evidence.awaited.contains(other))
         .collect();

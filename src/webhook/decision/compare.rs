@@ -168,9 +168,9 @@ fn predecessor(facts: &Facts, after: &View) -> Option<Object> {
     // of a template. If those are the same and the HPA was failing, its pods are assumed to have
     // been like the new ones. Otherwise its template decides.
     //
-    // Example: no template has a request, the HPA worked, and the new probe has no request. A
-    // webhook supplied it, perhaps one that skips the probe because that has no owner. The fault is
-    // then not certain, and it is admitted as an old one.
+    // Example: the template has its requests, and the probe shows an injected sidecar without any.
+    // If the HPA was failing, the old pods had that sidecar too, and the write is admitted. If the
+    // HPA worked, the sidecar is new, and the write is refused.
     if !old_hpa.status.is_working() && new.template == workload.template {
         workload.observed = new.observed.clone();
     }

@@ -21,6 +21,8 @@ pub struct Facts<'a> {
     pub exempt_writes: &'a ExemptWrites,
     /// The other replicas forward their reviews to this one.
     pub sees_every_write: bool,
+    /// When the review's first round began.
+    pub started: Timestamp,
     pub now: Timestamp,
 }
 

@@ -167,10 +167,8 @@ fn from_running_pods(facts: &Facts, workload: &Workload, template: &TemplateJson
         .iter()
         .find(|revision| newest.is_of_revision(&revision.name));
     let made_from = revision.map_or(&stored.template, |revision| &revision.template);
-    let (admitted, spec) = (
-        newest.without_limit_range_defaults(),
-        &workload.template.spec,
-    );
+    let admitted = newest.without_limit_range_defaults(&made_from.spec);
+    let spec = &workload.template.spec;
     // The digest of a custom resource's template leaves some fields out, so the specs are compared too.
     let is_current = made_from.spec == *spec
         && revision.is_some_and(|revision| {

@@ -136,14 +136,22 @@ fn admit_after_failed_reads(facts: &Facts, judgement: &mut Judgement) {
 /// | yes | fails for now: a timeout, a 429, a 5xx or a full quota | any | nothing |
 /// | yes | is denied, as by a policy | some | the running pods |
 /// | yes | is denied | none | the template, which can admit but cannot refuse |
+/// | yes | is off (`probe: false`) | any | the running pods, or else the template |
 /// | no | fails in any way | any | the running pods, or else the template |
 ///
 /// Running pods show only what the webhook did when they started, and it may have changed since.
 /// So they do not replace a probe that can work at a later write. A policy denies every probe, and
 /// there they are the best evidence that will ever exist.
 ///
-/// A fault that gets in this way is still caught at the pods of a Deployment's first rollout. In
-/// the last row only an unlisted webhook could change the pods, which is much rarer than a full quota.
+/// Without running pods, a denied probe and a probe that is off leave the same doubt, and are
+/// decided differently on purpose. Most clusters have some webhook for pods, and few of those add
+/// requests. `probe: false` holds for a whole cluster, and for every cluster before 1.30, so to
+/// admit there would switch the rule off for all new workloads. A denial concerns one pod, and the
+/// `unconfirmed` warning names it, so that someone can correct it.
+///
+/// A fault that is admitted unconfirmed is still caught at the pods of a Deployment's first rollout.
+/// In the last row only an unlisted webhook could change the pods, which is much rarer than a full
+/// quota.
 fn probe_failures(facts: &Facts, judgement: &Judgement) -> BTreeMap<Key, Failure> {
     let view = facts.view(Assume::Nothing);
     let mut failures = BTreeMap::new();

@@ -49,6 +49,7 @@ pub async fn decide(webhook: &Webhook, write: &Write, context: &ReviewContext) -
         namespace: &write.namespace,
         deadline: context.deadline,
     };
+    let started = Timestamp::now();
     let mut evidence = Evidence::new(&webhook.cache.read().changes);
     // The loop ends. Each result is recorded, so `plan` asks again only for an object that has
     // changed or a write that is new. After the deadline those reads and waits fail, and then
@@ -70,6 +71,7 @@ pub async fn decide(webhook: &Webhook, write: &Write, context: &ReviewContext) -
                     .and_then(|client| dry_runs.recall(client, &cache.changes)),
                 exempt_writes: &exempt_writes,
                 sees_every_write: context.sees_every_write,
+                started,
                 now: Timestamp::now(),
             };
             let judgement = judge::judge(&facts);

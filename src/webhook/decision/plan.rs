@@ -3,14 +3,14 @@
 //!
 //! These are the rounds of two refusals for `missing-requests`, where no other webhook changes pods:
 //!
-//! | a new HPA for a running Deployment | a new Deployment under an HPA |
-//! |---|---|
-//! | list the pods | list the pods |
-//! | wait 300 ms | wait 300 ms |
-//! | read the Deployment, Namespace and LimitRanges | read the HPA, Namespace, LimitRanges and ReplicaSets, and probe |
-//! | probe | |
-//! | list the ReplicaSets, to compare the pods with the probe | |
-//! | read the pods' usage | |
+//! | step | a new HPA for a running Deployment | a new Deployment under an HPA |
+//! |---|---|---|
+//! | `read_counted_pods` | list the pods | list the pods |
+//! | `wait_for_simultaneous_writes` | wait 300 ms | wait 300 ms |
+//! | `confirm_refusals` | read the Deployment, Namespace and LimitRanges | read the HPA, Namespace, LimitRanges and ReplicaSets, and probe |
+//! | `confirm_refusals` | probe, now that the whole template is known | |
+//! | `confirm_refusals` | list the ReplicaSets, to compare the pods with the probe | |
+//! | `read_pod_usage` | read the pods' usage | |
 //!
 //! With such a webhook, the probe and the reads that it needs come before the wait. `injection`
 //! says which reads those are.

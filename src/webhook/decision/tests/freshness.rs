@@ -57,6 +57,18 @@ fn a_write_in_flight_causes_a_refusal_only_once_it_is_stored() {
 }
 
 #[test]
+fn a_bare_pod_that_is_admitted_during_a_slow_review_is_not_missed() {
+    let cluster = Cluster {
+        round_time: SignedDuration::from_secs(1),
+        admitted_meanwhile: Some(
+            Example::without_requests(Kind::Pod).metadata(json!({"resourceVersion": "1"})),
+        ),
+        ..Cluster::with([sound()])
+    };
+    assert_eq!(cluster.review(&hpa()).verdicts, [Verdict::Refuse]);
+}
+
+#[test]
 fn a_canary_in_flight_is_waited_for() {
     let at_zero = |workload: Example| workload.patch(json!({"spec": {"replicas": 0}}));
     let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});

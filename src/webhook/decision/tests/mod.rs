@@ -14,6 +14,7 @@ use super::{
     evidence::{Evidence, ProbedTemplate, Read, ReadResult},
     facts::Facts,
     judge::judge,
+    judgement::Judgement,
     plan::reads_before_verdict,
 };
 use crate::{
@@ -38,6 +39,12 @@ struct Cluster {
     sees_every_write: bool,
     /// How long after now the review takes place.
     delay: SignedDuration,
+    /// How long each round of reads takes.
+    round_time: SignedDuration,
+    /// A create that another review admits, and that is stored, while the first round of reads runs.
+    admitted_meanwhile: Option<Example>,
+    /// The usage of the pods, if the metrics API answers.
+    usage: Option<Value>,
     /// What is deleted while the review waits for simultaneous writes. No watch delivers that.
     deleted_in_pause: Option<Key>,
     has_paused: Cell<bool>,
@@ -47,10 +54,28 @@ struct Cluster {
 #[derive(Debug, Default)]
 struct Review {
     reads: Vec<String>,
+    /// The same reads, with those of one round on one line.
+    rounds: Vec<String>,
     verdicts: Vec<Verdict>,
     is_unconfirmed: bool,
     /// The AdmissionReview that the API server gets.
     answer: Value,
+}
+
+impl Review {
+    fn ending_in(self, judgement: &Judgement) -> Self {
+        let answer = Answer::of_verdicts(judgement, true).to_review("1");
+        Self {
+            verdicts: judgement
+                .findings
+                .iter()
+                .map(|judged| judged.verdict)
+                .collect(),
+            is_unconfirmed: judgement.failure.is_some(),
+            answer: serde_json::from_slice(&answer).unwrap(),
+            ..self
+        }
+    }
 }
 
 impl Cluster {
@@ -72,6 +97,9 @@ impl Cluster {
             revisions: Vec::new(),
             sees_every_write: true,
             delay: SignedDuration::ZERO,
+            round_time: SignedDuration::ZERO,
+            admitted_meanwhile: None,
+            usage: None,
             deleted_in_pause: None,
             has_paused: Cell::new(false),
             bundle: None,
@@ -105,11 +133,20 @@ impl Cluster {
         self.all().find(|stored| stored.object().key() == *key)
     }
 
+    /// The loop of `decide`, with reads that answer at once.
     fn review(&self, new: &Example) -> Review {
         let write = Write::example(self.get(&new.object().key()), new);
-        let cache = self.cache.read();
-        let (mut evidence, mut review) = (Evidence::new(&cache.changes), Review::default());
+        let started = Timestamp::now() + self.delay;
+        let mut evidence = Evidence::new(&self.cache.read().changes);
+        let mut review = Review::default();
         loop {
+            if review.rounds.len() == 1
+                && let Some(example) = &self.admitted_meanwhile
+            {
+                self.admit(example);
+            }
+            let cache = self.cache.read();
+            evidence.forget_changed(&cache.changes, &write.namespace);
             let facts = Facts {
                 write: &write,
                 config: &Config::default(),
@@ -118,22 +155,16 @@ impl Cluster {
                 bundle: self.bundle.as_ref(),
                 exempt_writes: &ExemptWrites::default(),
                 sees_every_write: self.sees_every_write,
-                now: Timestamp::now() + self.delay,
+                started,
+                now: started + self.round_time * review.rounds.len() as i32,
             };
             let is_cache_current = facts.is_cache_current();
             let judgement = judge(&facts);
             let reads = reads_before_verdict(&facts, &judgement);
             if reads.is_empty() {
-                review.verdicts = judgement
-                    .findings
-                    .iter()
-                    .map(|judged| judged.verdict)
-                    .collect();
-                review.is_unconfirmed = judgement.failure.is_some();
-                let answer = Answer::of_verdicts(&judgement, true).to_review("1");
-                review.answer = serde_json::from_slice(&answer).unwrap();
-                return review;
+                return review.ending_in(&judgement);
             }
+            let earlier_reads = review.reads.len();
             for read in reads {
                 let (name, result) = self.perform(read);
                 let may_repeat = self.has_paused.get() && !is_cache_current;
@@ -144,12 +175,15 @@ impl Cluster {
                 review.reads.push(name);
                 evidence.record(result);
             }
+            review.rounds.push(review.reads[earlier_reads..].join(", "));
         }
     }
 
     fn perform(&self, read: Read) -> (String, ReadResult) {
         let stored = |key: &Key| {
-            Ok(self.get(key).map(|found| LiveObject {
+            let mut all = self.all().chain(&self.admitted_meanwhile);
+            let found = all.find(|stored| stored.object().key() == *key);
+            Ok(found.map(|found| LiveObject {
                 object: found.object(),
                 template: found.template(),
             }))
@@ -175,7 +209,13 @@ impl Cluster {
                 let pods = pods.map(Example::object).collect();
                 (name.into(), ReadResult::Pods(selector, Ok(pods)))
             }
-            Read::Samples(_) => ("usage".into(), ReadResult::Samples(None)),
+            Read::Samples(_) => {
+                let samples = self
+                    .usage
+                    .as_ref()
+                    .map(|usage| serde_json::from_str(&usage.to_string()).unwrap());
+                ("usage".into(), ReadResult::Samples(samples))
+            }
             Read::Revisions(workload) => (
                 "revisions".into(),
                 ReadResult::Revisions(workload.key(), Ok(self.revisions.clone())),
@@ -221,6 +261,13 @@ fn hpa() -> Example {
     Example::hpa(Deployment)
 }
 
+/// A pod of the Deployment `faulty`.
+fn faulty_pod() -> Example {
+    Example::without_requests(Kind::Pod)
+        .metadata(json!({"labels": {"pod-template-hash": "1"}}))
+        .owned_by("apps/v1", "ReplicaSet", "web-1")
+}
+
 fn pod_spec(workload: &Example) -> PodSpec {
     workload.object().pod_spec().unwrap().clone()
 }
@@ -236,10 +283,18 @@ fn failure(code: u16, message: &str) -> Result<PodSpec, Failure> {
 fn what_the_api_server_is_told() {
     let ignoring = json!({"annotations": {"scaleguard/ignore": "missing-requests"}});
     let second = hpa().metadata(json!({"name": "second"}));
+    let running = faulty().patch(json!({"status": {"replicas": 1}}));
+    let pod = faulty_pod().patch(json!({"status": {"phase": "Running"}}));
+    let containers = json!([{"name": "app", "usage": {"cpu": "240m"}}]);
+    let measured = Cluster {
+        usage: Some(json!({"web": {"metadata": pod.json["metadata"], "containers": containers}})),
+        ..Cluster::with([running, pod])
+    };
     let reviews = [
         ("admitted", Cluster::with([sound()]).review(&hpa())),
         ("advice", Cluster::with([]).review(&hpa())),
         ("refused", Cluster::with([hpa()]).review(&faulty())),
+        ("refused with a sized request", measured.review(&hpa())),
         (
             "refused for two faults",
             Cluster::with([faulty(), hpa()]).review(&second),

@@ -24,6 +24,11 @@ fn a_pod_without_the_request_causes_a_refusal_unless_it_is_about_to_be_replaced(
             json!({"status": {"replicas": 2, "updatedReplicas": 2}}),
             Warn,
         ),
+        (
+            Kind::StatefulSet,
+            json!({"spec": {"updateStrategy": {"type": "OnDelete"}}, "status": {"updatedReplicas": 0}}),
+            Warn,
+        ),
         (Kind::StatefulSet, json!({"metadata": created(2021)}), Warn),
         (
             Kind::ReplicaSet,

@@ -47,32 +47,23 @@ fn a_refusal_waits_for_simultaneous_writes_and_then_reads_what_it_rests_on() {
     let review = Cluster::with([hpa()]).review(&faulty());
     assert_eq!(review.verdicts, [Verdict::Refuse]);
     assert_eq!(
-        review.reads,
+        review.rounds,
         [
             "pods",
             "pause",
-            "HPA web",
-            "Namespace shop",
-            "limitranges",
-            "probe",
-            "revisions"
+            "HPA web, Namespace shop, limitranges, probe, revisions"
         ]
     );
 
-    let pod = Example::without_requests(Kind::Pod)
-        .metadata(json!({"labels": {"pod-template-hash": "1"}}))
-        .owned_by("apps/v1", "ReplicaSet", "web-1");
     let running = faulty().patch(json!({"status": {"replicas": 1}}));
-    let review = Cluster::with([running, pod]).review(&hpa());
+    let review = Cluster::with([running, faulty_pod()]).review(&hpa());
     assert_eq!(review.verdicts, [Verdict::Refuse]);
     assert_eq!(
-        review.reads,
+        review.rounds,
         [
             "pods",
             "pause",
-            "Deployment web",
-            "Namespace shop",
-            "limitranges",
+            "Deployment web, Namespace shop, limitranges",
             "probe",
             "revisions",
             "usage"
