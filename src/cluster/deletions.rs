@@ -1,7 +1,8 @@
 //! The workloads and HPAs that were deleted in the last minute, for the allowance `recreated`.
 //!
 //! `kubectl replace --force` deletes every object of a file, and then creates each again. If the
-//! workload were refused for a fault that it had before, the app would be left with no pods.
+//! workload were refused for a fault that it had before, the app would be left with no pods. If the
+//! HPA were, the app would no longer scale on the metrics that did work.
 
 use std::collections::VecDeque;
 

@@ -37,7 +37,8 @@ impl FindingContext<'_> {
         self.policy.action(self.finding.rule)
     }
 
-    /// The same finding from before the write.
+    /// The same finding from before the write, certain or not. A write is not to blame for a fault
+    /// that may have been there already.
     pub(super) fn earlier(&self) -> Option<&Finding> {
         self.findings_before
             .iter()

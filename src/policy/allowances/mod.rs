@@ -36,7 +36,7 @@ pub static ALLOWANCES: &[Allowance] = &[
     },
     Allowance {
         id: "recreated",
-        description: "A workload that is deleted and created again within a minute with the same fault, as by `kubectl replace --force`. The deleted one must be over 30 seconds old, and its HPA must still exist or be back with the same metrics.",
+        description: "A workload that is deleted and created again within a minute with the same fault, as by `kubectl replace --force`. The deleted one must be over 30 seconds old, and its HPA must still exist or be back with the same metrics. An HPA that comes back after such a workload is admitted too.",
         applies: recreated,
     },
     Allowance {

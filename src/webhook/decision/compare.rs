@@ -9,10 +9,10 @@ use super::{
     hpa_findings::Comparison,
     injection::{self, Observation},
     judgement::{JudgedFinding, Judgement},
+    predecessor::predecessor,
 };
 use crate::{
-    cluster::DeletedTarget,
-    model::{Hpa, Object, Pod, Workload},
+    model::{Object, Pod, Workload},
     policy::Verdict,
     rules::{Inventory, View},
 };
@@ -142,39 +142,6 @@ fn written_object(facts: &Facts, view: &View) -> Object {
         ..pod.clone()
     }
     .into()
-}
-
-/// The deleted workload that this create replaces. It takes the place that the old version has in
-/// an update, so that the faults which it had count as old.
-fn predecessor(facts: &Facts, after: &View) -> Option<Object> {
-    let key = facts.write.key();
-    if facts.write.old.is_some() {
-        return None;
-    }
-    let new = after.workload(&key)?;
-    let DeletedTarget {
-        mut workload,
-        hpa: old_hpa,
-    } = facts
-        .cache
-        .predecessor(&facts.write.namespace, &key, facts.now)?;
-    // The HPA may have been created again too. With another name or other metrics it is a new HPA,
-    // and the deleted workload had no fault under it.
-    let is_old_hpa = |hpa: &Hpa| hpa.key() == old_hpa.key() && hpa.metrics == old_hpa.metrics;
-    if !after.hpas_targeting(key).any(is_old_hpa) {
-        return None;
-    }
-    // The deleted workload cannot be probed, because the cache keeps only the labels and resources
-    // of a template. If those are the same and the HPA was failing, its pods are assumed to have
-    // been like the new ones. Otherwise its template decides.
-    //
-    // Example: the template has its requests, and the probe shows an injected sidecar without any.
-    // If the HPA was failing, the old pods had that sidecar too, and the write is admitted. If the
-    // HPA worked, the sidecar is new, and the write is refused.
-    if !old_hpa.status.is_working() && new.template == workload.template {
-        workload.observed = new.observed.clone();
-    }
-    Some(workload.into())
 }
 
 /// Two HPAs that overlap each report the other, and once is enough. A refusal is never dropped in

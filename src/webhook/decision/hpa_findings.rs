@@ -13,7 +13,7 @@ pub struct Comparison<'a> {
     pub object: &'a Object,
     pub before: View<'a>,
     pub after: View<'a>,
-    /// `before` has a deleted workload in the place of the written one.
+    /// `before` has a deleted object in the place of the written one.
     pub replaces_deleted: bool,
 }
 

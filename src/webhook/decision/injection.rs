@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     cluster::{Failure, Freshness},
-    model::{Doubt, Key, Kind, Object, Observed, Pod, PodSpec, TemplateJson, Workload},
+    model::{Doubt, Key, Kind, Object, Observed, Pod, PodSpec, Selector, TemplateJson, Workload},
     policy::Policy,
     rules::{Action, View, missing_requests},
 };
@@ -23,26 +23,43 @@ pub enum Observation {
 /// Whether another admission webhook or a policy may change the pods of this workload. That is
 /// assumed while the namespace or the list of webhooks is unknown.
 pub fn may_be_mutated(view: &View, workload: &Workload) -> bool {
-    let namespace = view.get(&Key::new(Kind::Namespace, view.namespace)).found();
-    let Some(namespace) = namespace.and_then(Object::namespace) else {
+    let Some(mut selectors) = pod_selectors(view) else {
         return true;
     };
+    selectors.any(|selector| workload.is_selected_by(selector))
+}
+
+/// Whether a webhook or a policy that selects the pods of `old` does not select those of `new`.
+pub fn loses_webhook(view: &View, old: &Workload, new: &Workload) -> bool {
+    let mut selectors = pod_selectors(view).into_iter().flatten();
+    selectors.any(|selector| old.is_selected_by(selector) && !new.is_selected_by(selector))
+}
+
+/// The object selectors of the webhooks and policies that change pods in this namespace, if known.
+fn pod_selectors<'a>(view: &View<'a>) -> Option<impl Iterator<Item = &'a Selector>> {
+    if !view.knows(Kind::MutatingWebhookConfiguration) || !view.knows(Kind::MutatingAdmissionPolicy)
+    {
+        return None;
+    }
+    let namespace = view
+        .get(&Key::new(Kind::Namespace, view.namespace))
+        .found()?
+        .namespace()?;
     let webhooks = view
         .all(Kind::MutatingWebhookConfiguration)
         .filter_map(Object::mutating_webhook_configuration);
     let policies = view
         .all(Kind::MutatingAdmissionPolicy)
         .filter_map(Object::mutating_admission_policy);
-    let mut scopes = webhooks
+    let scopes = webhooks
         .map(|webhooks| &webhooks.pod_scopes)
         .chain(policies.map(|policy| &policy.pod_scopes))
         .flat_map(|scopes| scopes.iter());
-    !view.knows(Kind::MutatingWebhookConfiguration)
-        || !view.knows(Kind::MutatingAdmissionPolicy)
-        || scopes.any(|scope| {
-            scope.namespace_selector.matches(&namespace.labels)
-                && workload.is_selected_by(&scope.object_selector)
-        })
+    Some(
+        scopes
+            .filter(|scope| scope.namespace_selector.matches(&namespace.labels))
+            .map(|scope| &scope.object_selector),
+    )
 }
 
 /// Whether a probe failed for a reason that has nothing to do with its pod.
@@ -55,6 +72,10 @@ pub fn is_temporary(failure: &Failure) -> bool {
 
 /// It needs the whole template, and then a probe. If the probe is off, fails or lacks a request, it
 /// also needs the running pods and their revisions.
+///
+/// `compare` calls it for the pods, and uses the template until they are `Known`. `plan` calls it
+/// for the read that it `Needs`. `judge` calls it after a failed probe, when `Unknown` means that
+/// no pod runs.
 pub fn observe(facts: &Facts, workload: &Workload, probe: ProbedTemplate) -> Observation {
     let key = workload.key();
     let template = match probe {

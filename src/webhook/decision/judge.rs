@@ -44,9 +44,7 @@ pub fn judge(facts: &Facts) -> Judgement {
             .push("scaleguard may not list pods here".into());
     }
     if facts.bundle.is_some_and(|bundle| bundle.is_incomplete) {
-        judgement
-            .not_judged
-            .push("the earlier objects of this dry run were too large to remember".into());
+        admit_what_forgotten_objects_may_fix(facts, &mut judgement);
     }
     judgement
 }
@@ -59,6 +57,22 @@ fn admit_what_earlier_dry_run_fixes(judgement: &mut Judgement, with_them: &Judge
             judged.finding.problem += &format!(" (unless {EARLIER_DRY_RUN} are applied too)");
         }
     }
+}
+
+/// The dry run may have changed any other object of a fault, before its objects were forgotten.
+fn admit_what_forgotten_objects_may_fix(facts: &Facts, judgement: &mut Judgement) {
+    for judged in &mut judgement.findings {
+        let may_be_fixed = judged
+            .finding
+            .involved()
+            .any(|key| !facts.is_in_write_or_bundle(&key));
+        if judged.verdict.refuses_when_enforcing() && may_be_fixed {
+            judged.verdict = Verdict::Warn;
+        }
+    }
+    judgement
+        .not_judged
+        .push("the earlier objects of this dry run were too large to remember".into());
 }
 
 /// Warns of the faults that only `with_them` refuses. `cause` names the objects that it assumes.

@@ -3,8 +3,9 @@
 //! 1. `evidence` holds the results of this review's live reads, and `facts` puts them together
 //!    with the cache and the dry-run memory.
 //! 2. `judge` turns the facts into a `judgement`. For that, `compare` builds the namespace
-//!    before and after the write, `affected` picks the HPAs, `injection` adds what other webhooks
-//!    do, `hpa_findings` runs the rules, and `policy/verdict.rs` gives each verdict.
+//!    before and after the write, `predecessor` finds what a create replaces, `affected` picks the
+//!    HPAs, `injection` adds what other webhooks do, `hpa_findings` runs the rules, and
+//!    `policy/verdict.rs` gives each verdict.
 //! 3. `plan` says what must still be read before those verdicts can be trusted.
 //! 4. `read` does that, and the loop below starts again.
 //!
@@ -27,6 +28,7 @@ mod injection;
 mod judge;
 mod judgement;
 mod plan;
+mod predecessor;
 mod read;
 #[cfg(test)]
 mod tests;

@@ -46,6 +46,30 @@ fn a_fix_in_an_earlier_dry_run_counts_also_beside_an_unfinished_write() {
 }
 
 #[test]
+fn a_dry_run_is_not_refused_for_an_object_that_its_forgotten_part_may_have_fixed() {
+    let incomplete = |stored| {
+        let mut bundle = Bundle::default();
+        bundle.is_incomplete = true;
+        Cluster {
+            bundle: Some(bundle),
+            ..Cluster::with([stored])
+        }
+    };
+    assert_eq!(
+        incomplete(faulty()).review(&hpa()).verdicts,
+        [Verdict::Warn]
+    );
+    let mut remembered_since = incomplete(sound());
+    remembered_since
+        .bundle
+        .as_mut()
+        .unwrap()
+        .current
+        .insert(faulty().object());
+    assert_eq!(remembered_since.review(&hpa()).verdicts, [Verdict::Refuse]);
+}
+
+#[test]
 fn a_write_in_flight_causes_a_refusal_only_once_it_is_stored() {
     let mut cluster = Cluster::with([]);
     cluster.admit(&hpa());

@@ -2,6 +2,23 @@
 
 use super::*;
 
+fn established(workload: Example) -> Example {
+    workload.metadata(json!({"creationTimestamp": "2020-01-01T00:00:00Z"}))
+}
+
+fn working(hpa: Example) -> Example {
+    hpa.patch(json!({"status": {"conditions": [{"type": "ScalingActive", "status": "True"}]}}))
+}
+
+#[track_caller]
+fn assert_recreated_or_refused(review: &Review, is_recreated: bool) {
+    match review.verdicts[..] {
+        [Verdict::Allow(allowance)] if is_recreated => assert_eq!(allowance.id, "recreated"),
+        [Verdict::Refuse] if !is_recreated => {}
+        _ => panic!("{review:?}"),
+    }
+}
+
 #[test]
 fn a_workload_replaces_a_deleted_one_for_a_minute_if_that_was_established() {
     let verdict = |age: i64, delay: i64| {
@@ -23,7 +40,7 @@ fn a_workload_replaces_a_deleted_one_for_a_minute_if_that_was_established() {
 
 #[test]
 fn a_workload_replaces_a_deleted_one_if_its_hpa_is_created_again_as_it_was() {
-    let old = || faulty().metadata(json!({"creationTimestamp": "2020-01-01T00:00:00Z"}));
+    let old = || established(faulty());
     let target = json!({"type": "Utilization", "averageUtilization": 80});
     let metrics = json!([{"type": "Resource", "resource": {"name": "memory", "target": target}}]);
     for (change, is_recreated) in [
@@ -42,13 +59,7 @@ fn a_workload_replaces_a_deleted_one_if_its_hpa_is_created_again_as_it_was() {
                 cluster.cache.delete("shop", &example.object().key());
             }
             cluster.cache.apply(new_hpa);
-            match cluster.review(&faulty()).verdicts[..] {
-                [Verdict::Allow(allowance)] if is_recreated => {
-                    assert_eq!(allowance.id, "recreated")
-                }
-                [Verdict::Refuse] if !is_recreated => {}
-                ref verdicts => panic!("{change}: {verdicts:?}"),
-            }
+            assert_recreated_or_refused(&cluster.review(&faulty()), is_recreated);
         }
     }
 }
@@ -59,13 +70,43 @@ fn a_recreated_workload_keeps_a_faulty_sidecar_that_fails_one_metric_of_two() {
         "conditions": [{"type": "ScalingActive", "status": "True"}],
         "currentMetrics": [{"type": ""}],
     }});
-    let old = sound().metadata(json!({"creationTimestamp": "2020-01-01T00:00:00Z"}));
+    let old = established(sound());
     let mut cluster = Cluster::with([old, hpa().patch(status)]).injecting(Ok(pod_spec(&faulty())));
     let deleted = cluster.stored.remove(0).object().key();
     cluster.cache.delete("shop", &deleted);
-    let verdicts = cluster.review(&sound()).verdicts;
-    assert!(
-        matches!(verdicts[..], [Verdict::Allow(it)] if it.id == "recreated"),
-        "{verdicts:?}"
-    );
+    assert_recreated_or_refused(&cluster.review(&sound()), true);
+}
+
+#[test]
+fn an_hpa_comes_back_after_its_recreated_target_unless_that_has_a_new_fault() {
+    for (old_target, old_hpa, is_recreated) in [
+        (faulty(), hpa(), true),
+        (sound(), hpa(), false),
+        (faulty(), working(hpa()), false),
+        (faulty(), hpa().metadata(json!({"name": "other"})), false),
+    ] {
+        let cluster = Cluster::with([faulty()]);
+        let deleted = [established(old_target), old_hpa];
+        for example in &deleted {
+            cluster.cache.apply(example.object());
+        }
+        for example in &deleted {
+            cluster.cache.delete("shop", &example.object().key());
+        }
+        cluster.cache.apply(faulty().object());
+        assert_recreated_or_refused(&cluster.review(&hpa()), is_recreated);
+    }
+}
+
+#[test]
+fn a_recreated_workload_may_not_drop_the_label_for_which_a_webhook_added_its_requests() {
+    let label = json!({"requests": "auto"});
+    let labelled = faulty().patch(json!({"spec": {"template": {"metadata": {"labels": label}}}}));
+    for (new, is_recreated) in [(labelled.clone(), true), (faulty(), false)] {
+        let mut cluster = Cluster::with([established(labelled.clone()), working(hpa())])
+            .injecting_where(json!({"matchLabels": label}), Ok(pod_spec(&faulty())));
+        let deleted = cluster.stored.remove(0).object().key();
+        cluster.cache.delete("shop", &deleted);
+        assert_recreated_or_refused(&cluster.review(&new), is_recreated);
+    }
 }
