@@ -56,7 +56,7 @@ jobs:
     runs-on: macos-15
     steps:
       - uses: actions/checkout@v5
-      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: rustup toolchain install 1.100 --profile minimal && rustup default 1.100
       - run: cargo build --locked --release && tar -czf scaleguard-darwin-arm64.tar.gz -C target/release scaleguard
       - uses: actions/upload-artifact@v4
         with:

@@ -16,7 +16,8 @@ pub(super) struct Change<'a> {
     pub request: Option<(&'a ResourceMetric, Quantity)>,
 }
 
-/// A clause that says how the count will change. `None` if it will stay.
+/// A clause that says how the count will change. `None` if it will stay, or if the target's count or,
+/// at a write, its usage is unknown.
 pub(super) fn effect(autoscaler: &Autoscaler, change: &Change) -> Option<String> {
     // At a write, the HPA's status may be about another spec.
     if autoscaler.view.origin != Origin::Cluster && autoscaler.view.measurements.samples.is_none() {

@@ -140,7 +140,7 @@ async fn serve_requests(
                     .headers_mut()
                     .insert(header::CONNECTION, HeaderValue::from_static("close"));
             }
-            Ok::<_, std::convert::Infallible>(response)
+            Ok::<_, !>(response)
         }
     });
     let mut builder = http1::Builder::new();

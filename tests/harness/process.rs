@@ -129,7 +129,7 @@ impl Process {
 
     /// Everything it has written to stdout and stderr.
     pub fn log(&self) -> String {
-        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
+        String::from_utf8_lossy_owned(fs::read(&self.log).unwrap_or_default())
     }
 
     /// Sends `TERM`, `KILL`, `STOP` or `CONT`.
@@ -226,8 +226,8 @@ impl Output {
                 command.get_args().collect::<Vec<_>>()
             ),
             code: output.status.code(),
-            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
-            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+            stdout: String::from_utf8_lossy_owned(output.stdout),
+            stderr: String::from_utf8_lossy_owned(output.stderr),
         }
     }
 

@@ -108,7 +108,7 @@ fn git(root: &Path, arguments: &[&str]) -> String {
         .args(arguments)
         .current_dir(root);
     let output = git.output().map(|it| it.stdout).unwrap_or_default();
-    String::from_utf8_lossy(&output).into()
+    String::from_utf8_lossy_owned(output)
 }
 
 fn force_added_in(root: &Path) -> Vec<PathBuf> {

@@ -1,5 +1,7 @@
 //! A workload that is deleted and created again.
 
+use std::assert_matches;
+
 use super::*;
 
 fn established(workload: Example) -> Example {
@@ -33,7 +35,7 @@ fn a_workload_replaces_a_deleted_one_for_a_minute_if_that_was_established() {
         cluster.delay = SignedDuration::from_secs(delay);
         cluster.review(&faulty()).verdicts[0]
     };
-    assert!(matches!(verdict(3600, 0), Verdict::Allow(allowance) if allowance.id == "recreated"));
+    assert_matches!(verdict(3600, 0), Verdict::Allow(allowance) if allowance.id == "recreated");
     assert_eq!(verdict(3600, 61), Verdict::Refuse);
     assert_eq!(verdict(0, 0), Verdict::Refuse);
 }
