@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     model::{
-        Key, Kind, Object, Owner, PodMetrics, PodSpec, Revision, Revisions, Selector, Template,
-        TemplateJson, Text, Workload, json_at, revision_digest,
+        Key, Kind, Object, Owner, PodMetrics, PodSpec, Revision, Revisions, Selector, TemplateJson,
+        Text, Workload, json_at, revision_digest,
     },
     rules::Inventory,
     telemetry::METRICS,
@@ -183,8 +183,8 @@ impl Live<'_> {
         let json = str::from_utf8(&created).map_err(Failure::unanswered)?;
         let created = Object::from_json(Kind::Pod, json)?;
         let created = created.pod().expect("it was read as a pod");
-        let written: Template = serde_json::from_str(&template.text)?;
-        Ok(created.without_limit_range_defaults(&written.spec))
+        // The note on the probe is LimitRanger's own, so nothing that it names was written.
+        Ok(created.without_limit_range_defaults(&PodSpec::default()))
     }
 }
 

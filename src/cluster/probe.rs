@@ -71,7 +71,9 @@ pub fn pod(
         metadata: PodMetadata {
             generate_name: format!("{}-", workload.name().trim_end_matches('-')),
             labels: generated.chain(entries(&metadata.labels)).collect(),
+            // A note that was copied from another pod would be read as LimitRanger's note on this one.
             annotations: entries(&metadata.annotations)
+                .filter(|(key, _)| *key != "kubernetes.io/limit-ranger")
                 .chain([(PROBE_ANNOTATION, "true")])
                 .collect(),
         },

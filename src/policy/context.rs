@@ -24,8 +24,8 @@ pub struct History<'a> {
     pub revisions: &'a [Revision],
     /// The current pod template of the written HPA's target.
     pub target_template: Option<Digest>,
-    /// The written workload replaces one that was just deleted, and `findings_before` are
-    /// those of the deleted one.
+    /// The write brings back a workload and its HPA that were just deleted, and `findings_before`
+    /// are those of the deleted pair.
     pub replaces_deleted: bool,
     /// Whether an object was admitted whatever its faults: an exempt user wrote it, or it
     /// replaced a deleted one.

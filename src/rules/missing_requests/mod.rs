@@ -235,8 +235,7 @@ impl<'a> MetricCheck<'a> {
             .and_then(|observed| observed.doubt)
         {
             Some(Doubt::FromOlderRevision) => is_in_injected_container,
-            // The newest pod has the request. That does not help while an older one stays without it.
-            Some(Doubt::ProbeDiffersFromPods) => !self.has_lasting_faulty_pod(workload),
+            Some(Doubt::ProbeDiffersFromPods) => true,
             // No doubt is known: either the pods were observed, or there is only the template. A
             // review still probes before it refuses, if `probe` is on.
             None => false,
@@ -271,16 +270,6 @@ impl<'a> MetricCheck<'a> {
                 .collect()
         });
         workloads.contains(&workload.key())
-    }
-
-    fn has_lasting_faulty_pod(&self, workload: &Workload) -> bool {
-        let key = Some(workload.key());
-        let counted = self.autoscaler.counted.iter();
-        let mut pods = counted.filter(|pod| pod.is_pod() && pod.workload == key);
-        pods.any(|pod| {
-            self.gap_in(pod)
-                .is_some_and(|gap| self.is_certain(pod, &gap))
-        })
     }
 
     /// Whether a pod's replacement by one that has the request has begun, even if the user holds it.

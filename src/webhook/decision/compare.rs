@@ -42,7 +42,11 @@ pub fn compare(facts: &Facts, assume: Assume) -> Judgement {
         .as_ref()
         .map(|old| with_observed_pods(facts, old, ProbedTemplate::Replaced));
     let mut replaced = Inventory::default();
-    replaced.set(object.key(), old.or(predecessor.clone()));
+    replaced.set(object.key(), old);
+    if let Some(deleted) = predecessor.clone() {
+        replaced.insert(deleted.workload.into());
+        replaced.insert(deleted.hpa.into());
+    }
     let before = base.with(&replaced);
 
     let comparison = Comparison {

@@ -13,7 +13,7 @@ pub struct Comparison<'a> {
     pub object: &'a Object,
     pub before: View<'a>,
     pub after: View<'a>,
-    /// `before` has a deleted object in the place of the written one.
+    /// `before` has the deleted workload and HPA that this write brings back.
     pub replaces_deleted: bool,
 }
 

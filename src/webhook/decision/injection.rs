@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     cluster::{Failure, Freshness},
-    model::{Doubt, Key, Kind, Object, Observed, Pod, PodSpec, Selector, TemplateJson, Workload},
+    model::{Doubt, Key, Kind, Object, Observed, Pod, PodSpec, TemplateJson, Workload},
     policy::Policy,
     rules::{Action, View, missing_requests},
 };
@@ -23,43 +23,26 @@ pub enum Observation {
 /// Whether another admission webhook or a policy may change the pods of this workload. That is
 /// assumed while the namespace or the list of webhooks is unknown.
 pub fn may_be_mutated(view: &View, workload: &Workload) -> bool {
-    let Some(mut selectors) = pod_selectors(view) else {
+    let namespace = view.get(&Key::new(Kind::Namespace, view.namespace)).found();
+    let Some(namespace) = namespace.and_then(Object::namespace) else {
         return true;
     };
-    selectors.any(|selector| workload.is_selected_by(selector))
-}
-
-/// Whether a webhook or a policy that selects the pods of `old` does not select those of `new`.
-pub fn loses_webhook(view: &View, old: &Workload, new: &Workload) -> bool {
-    let mut selectors = pod_selectors(view).into_iter().flatten();
-    selectors.any(|selector| old.is_selected_by(selector) && !new.is_selected_by(selector))
-}
-
-/// The object selectors of the webhooks and policies that change pods in this namespace, if known.
-fn pod_selectors<'a>(view: &View<'a>) -> Option<impl Iterator<Item = &'a Selector>> {
-    if !view.knows(Kind::MutatingWebhookConfiguration) || !view.knows(Kind::MutatingAdmissionPolicy)
-    {
-        return None;
-    }
-    let namespace = view
-        .get(&Key::new(Kind::Namespace, view.namespace))
-        .found()?
-        .namespace()?;
     let webhooks = view
         .all(Kind::MutatingWebhookConfiguration)
         .filter_map(Object::mutating_webhook_configuration);
     let policies = view
         .all(Kind::MutatingAdmissionPolicy)
         .filter_map(Object::mutating_admission_policy);
-    let scopes = webhooks
+    let mut scopes = webhooks
         .map(|webhooks| &webhooks.pod_scopes)
         .chain(policies.map(|policy| &policy.pod_scopes))
         .flat_map(|scopes| scopes.iter());
-    Some(
-        scopes
-            .filter(|scope| scope.namespace_selector.matches(&namespace.labels))
-            .map(|scope| &scope.object_selector),
-    )
+    !view.knows(Kind::MutatingWebhookConfiguration)
+        || !view.knows(Kind::MutatingAdmissionPolicy)
+        || scopes.any(|scope| {
+            scope.namespace_selector.matches(&namespace.labels)
+                && workload.is_selected_by(&scope.object_selector)
+        })
 }
 
 /// Whether a probe failed for a reason that has nothing to do with its pod.

@@ -44,7 +44,7 @@ pub fn judge(facts: &Facts) -> Judgement {
             .push("scaleguard may not list pods here".into());
     }
     if facts.bundle.is_some_and(|bundle| bundle.is_incomplete) {
-        admit_what_forgotten_objects_may_fix(facts, &mut judgement);
+        admit_incomplete_dry_run(&mut judgement);
     }
     judgement
 }
@@ -59,14 +59,10 @@ fn admit_what_earlier_dry_run_fixes(judgement: &mut Judgement, with_them: &Judge
     }
 }
 
-/// The dry run may have changed any other object of a fault, before its objects were forgotten.
-fn admit_what_forgotten_objects_may_fix(facts: &Facts, judgement: &mut Judgement) {
+/// Any of the forgotten objects may have removed a fault: a workload, a LimitRange or a VPA.
+fn admit_incomplete_dry_run(judgement: &mut Judgement) {
     for judged in &mut judgement.findings {
-        let may_be_fixed = judged
-            .finding
-            .involved()
-            .any(|key| !facts.is_in_write_or_bundle(&key));
-        if judged.verdict.refuses_when_enforcing() && may_be_fixed {
+        if judged.verdict.refuses_when_enforcing() {
             judged.verdict = Verdict::Warn;
         }
     }

@@ -1,69 +1,43 @@
-//! The deleted object that a create replaces, for the allowance `recreated`. It takes the place that
-//! the old version has in an update, so that the faults which it had count as old.
+//! The deleted workload and HPA that a create replaces, for the allowance `recreated`.
 //!
-//! `kubectl replace --force` deletes a workload and its HPA, and creates both again in the order of
-//! the file. The fault comes back with the second of the two, which can be either.
+//! `kubectl replace --force` deletes both, and creates them again in the order of the file. The
+//! fault comes back with the second of the two, which can be either. In both orders the deleted
+//! pair stands for the namespace before the write, so that the faults which it had count as old.
 
-use super::{facts::Facts, injection::loses_webhook};
-use crate::{
-    cluster::DeletedTarget,
-    model::{Hpa, Object, Workload},
-    rules::View,
-};
+use super::facts::Facts;
+use crate::{cluster::DeletedTarget, model::Hpa, rules::View};
 
 /// `after` is the namespace after the write.
-pub fn predecessor(facts: &Facts, after: &View) -> Option<Object> {
-    if facts.write.old.is_some() {
+pub fn predecessor(facts: &Facts, after: &View) -> Option<DeletedTarget> {
+    let (write, cache) = (facts.write, facts.cache);
+    if write.old.is_some() {
         return None;
     }
-    match facts.write.object.hpa() {
-        Some(hpa) => deleted_hpa(facts, after, hpa).map(Object::from),
-        None => deleted_workload(facts, after).map(Object::from),
-    }
-}
-
-fn deleted_workload(facts: &Facts, after: &View) -> Option<Workload> {
-    let key = facts.write.key();
-    let new = after.workload(&key)?;
-    let DeletedTarget {
-        workload: mut old,
-        hpa: old_hpa,
-    } = facts
-        .cache
-        .predecessor(&facts.write.namespace, &key, facts.now)?;
-    if !after
-        .hpas_targeting(key)
-        .any(|hpa| is_same_hpa(hpa, &old_hpa))
-    {
+    let mut deleted = match write.object.hpa() {
+        // Only the deletion of a workload is remembered. An HPA that is deleted alone and created
+        // again is a new HPA, since every field of it can be changed by an update.
+        Some(hpa) => cache
+            .deletions
+            .target(&write.namespace, &hpa.target, facts.now)?
+            .clone(),
+        None => cache.predecessor(&write.namespace, &write.key(), facts.now)?,
+    };
+    let new = after.workload(&deleted.workload.key())?;
+    // With another name or other metrics it is a new HPA, under which no fault is old.
+    let is_as_before =
+        |hpa: &Hpa| hpa.key() == deleted.hpa.key() && hpa.metrics == deleted.hpa.metrics;
+    if !after.hpas_targeting(new.key()).any(is_as_before) {
         return None;
     }
     // The deleted workload cannot be probed, because the cache keeps only the labels and resources
-    // of a template. The HPA's status tells what other webhooks made of its pods.
-    if old_hpa.status.is_working() {
-        // The old pods had their requests. If the old template did not, a webhook added them. While
-        // that webhook still selects the pods, a gap in the template counts as old.
-        return (!loses_webhook(after, &old, new)).then_some(old);
+    // of a template. If those are the same and the HPA is not known to have worked, its pods are
+    // assumed to have been like the new ones, with the same injected sidecars.
+    //
+    // Otherwise its template decides. So a request that both templates lack is an old fault, even
+    // if a webhook supplied it before and no longer does. That is a known gap. To refuse on a guess
+    // would leave an app with no pods whenever that webhook only skips the probe.
+    if !deleted.hpa.status.is_working() && new.template == deleted.workload.template {
+        deleted.workload.observed = new.observed.clone();
     }
-    // The HPA was failing. With the same template, the old pods were like the new ones, including
-    // an injected sidecar that has no request.
-    if new.template == old.template {
-        old.observed = new.observed.clone();
-    }
-    Some(old)
-}
-
-/// The deleted HPA is judged against the target of today. So that must be like the deleted target,
-/// or a fault of the new target would count as old.
-fn deleted_hpa(facts: &Facts, after: &View, new: &Hpa) -> Option<Hpa> {
-    let target = after.workload(&new.target)?;
-    let deletions = &facts.cache.deletions;
-    let deleted = deletions.target(&facts.write.namespace, &new.target, facts.now)?;
-    let is_as_before =
-        is_same_hpa(new, &deleted.hpa) && target.template == deleted.workload.template;
-    (is_as_before && !deleted.hpa.status.is_working()).then(|| deleted.hpa.clone())
-}
-
-/// With another name or other metrics it is a new HPA, under which no fault is old.
-fn is_same_hpa(new: &Hpa, old: &Hpa) -> bool {
-    new.key() == old.key() && new.metrics == old.metrics
+    Some(deleted)
 }

@@ -46,27 +46,14 @@ fn a_fix_in_an_earlier_dry_run_counts_also_beside_an_unfinished_write() {
 }
 
 #[test]
-fn a_dry_run_is_not_refused_for_an_object_that_its_forgotten_part_may_have_fixed() {
-    let incomplete = |stored| {
-        let mut bundle = Bundle::default();
-        bundle.is_incomplete = true;
-        Cluster {
-            bundle: Some(bundle),
-            ..Cluster::with([stored])
-        }
+fn a_dry_run_is_not_refused_once_its_earlier_objects_are_forgotten() {
+    let mut bundle = Bundle::default();
+    bundle.is_incomplete = true;
+    let cluster = Cluster {
+        bundle: Some(bundle),
+        ..Cluster::with([faulty()])
     };
-    assert_eq!(
-        incomplete(faulty()).review(&hpa()).verdicts,
-        [Verdict::Warn]
-    );
-    let mut remembered_since = incomplete(sound());
-    remembered_since
-        .bundle
-        .as_mut()
-        .unwrap()
-        .current
-        .insert(faulty().object());
-    assert_eq!(remembered_since.review(&hpa()).verdicts, [Verdict::Refuse]);
+    assert_eq!(cluster.review(&hpa()).verdicts, [Verdict::Warn]);
 }
 
 #[test]

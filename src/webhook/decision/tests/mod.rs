@@ -108,15 +108,11 @@ impl Cluster {
 
     /// Adds a webhook for pods, after which probes end like this.
     fn injecting(self, probe: Result<PodSpec, Failure>) -> Self {
-        self.injecting_where(json!({}), probe)
-    }
-
-    fn injecting_where(self, selector: Value, probe: Result<PodSpec, Failure>) -> Self {
         let rule = json!({"apiGroups": [""], "operations": ["CREATE"], "resources": ["pods"]});
         let injector = Example::new(Kind::MutatingWebhookConfiguration, json!({}));
         let injector = injector
             .metadata(json!({"namespace": ""}))
-            .patch(json!({"webhooks": [{"rules": [rule], "objectSelector": selector}]}));
+            .patch(json!({"webhooks": [{"rules": [rule]}]}));
         self.cache.apply(injector.object());
         Self { probe, ..self }
     }

@@ -2,18 +2,6 @@
 
 use super::*;
 
-fn revision_of(workload: &Example) -> Revision {
-    let template = workload.template().unwrap();
-    Revision {
-        name: "web".into(),
-        digest: template.digest,
-        template: serde_json::from_str(&template.text).unwrap(),
-        number: 1,
-        was_rolled_back_to: false,
-        is_orphan: false,
-    }
-}
-
 #[test]
 fn a_pod_without_the_request_causes_a_refusal_unless_it_is_about_to_be_replaced() {
     use Verdict::{Refuse, Warn};
@@ -89,7 +77,15 @@ fn a_request_that_the_running_pods_got_and_the_probe_did_not_is_only_a_warning()
             .patch(json!({"spec": admitted}))
             .metadata(json!({"annotations": {"kubernetes.io/limit-ranger": note}}))
             .owned_by("apps/v1", "StatefulSet", "web");
-        let revision = revision_of(&workload);
+        let template = workload.template().unwrap();
+        let revision = Revision {
+            name: "web".into(),
+            digest: template.digest,
+            template: serde_json::from_str(&template.text).unwrap(),
+            number: 1,
+            was_rolled_back_to: false,
+            is_orphan: false,
+        };
         let probe = Ok(pod_spec(&workload));
         let range = Example::new(Kind::LimitRange, defaults.clone());
         let cluster = Cluster {
@@ -101,30 +97,6 @@ fn a_request_that_the_running_pods_got_and_the_probe_did_not_is_only_a_warning()
             [verdict],
             "{written} {admitted}"
         );
-    }
-}
-
-#[test]
-fn a_newest_pod_with_an_injected_request_does_not_excuse_an_older_one_that_stays() {
-    let kind = Kind::StatefulSet;
-    let pod = |pod: Example, name: &str, year: u32| {
-        let created = format!("{year}-01-01T00:00:00Z");
-        pod.metadata(json!({"name": name, "creationTimestamp": created}))
-            .owned_by("apps/v1", kind.name(), "web")
-    };
-    for (updated, verdict) in [(2, Verdict::Refuse), (1, Verdict::Warn)] {
-        let status = json!({"observedGeneration": 1, "replicas": 2, "updatedReplicas": updated});
-        let workload = Example::without_requests(kind)
-            .metadata(json!({"generation": 1, "creationTimestamp": "2020-01-01T00:00:00Z"}))
-            .patch(json!({"spec": {"replicas": 2}, "status": status}));
-        let old = pod(Example::without_requests(Kind::Pod), "web-0", 2020);
-        let new = pod(Example::with_requests(Kind::Pod), "web-1", 2021);
-        let probe = Ok(pod_spec(&workload));
-        let cluster = Cluster {
-            revisions: vec![revision_of(&workload)],
-            ..Cluster::with([workload, old, new]).injecting(probe)
-        };
-        assert_eq!(cluster.review(&Example::hpa(kind)).verdicts, [verdict]);
     }
 }
 

@@ -51,16 +51,7 @@ fn a_workload_replaces_a_deleted_one_if_its_hpa_is_created_again_as_it_was() {
         (json!({"spec": {"metrics": metrics}}), false),
     ] {
         for order_of_deletion in [[hpa(), old()], [old(), hpa()]] {
-            let cluster = Cluster::with([hpa().patch(change.clone())]);
-            let new_hpa = cluster.stored[0].object();
-            cluster.cache.delete("shop", &new_hpa.key());
-            for example in &order_of_deletion {
-                cluster.cache.apply(example.object());
-            }
-            for example in &order_of_deletion {
-                cluster.cache.delete("shop", &example.object().key());
-            }
-            cluster.cache.apply(new_hpa);
+            let cluster = midway(order_of_deletion, vec![hpa().patch(change.clone())]);
             assert_recreated_or_refused(&cluster.review(&faulty()), is_recreated);
         }
     }
@@ -79,36 +70,69 @@ fn a_recreated_workload_keeps_a_faulty_sidecar_that_fails_one_metric_of_two() {
     assert_recreated_or_refused(&cluster.review(&sound()), true);
 }
 
+/// The cluster after `replace --force` has deleted `old`, and has created `first` again.
+fn midway(old: [Example; 2], first: Vec<Example>) -> Cluster {
+    let mut cluster = Cluster::with([]);
+    for example in &old {
+        cluster.cache.apply(example.object());
+    }
+    for example in &old {
+        cluster.cache.delete("shop", &example.object().key());
+    }
+    for example in first.iter().filter(|example| example.kind != Kind::Pod) {
+        cluster.cache.apply(example.object());
+    }
+    cluster.stored.extend(first);
+    cluster
+}
+
 #[test]
-fn an_hpa_comes_back_after_its_recreated_target_unless_that_has_a_new_fault() {
-    for (old_target, old_hpa, is_recreated) in [
-        (faulty(), hpa(), true),
-        (sound(), hpa(), false),
-        (faulty(), working(hpa()), false),
-        (faulty(), hpa().metadata(json!({"name": "other"})), false),
+fn the_order_of_the_file_does_not_change_the_verdict() {
+    let labels = json!({"metadata": {"labels": {"version": "2"}}});
+    let relabelled = faulty().patch(json!({"spec": {"template": labels}}));
+    for (old_workload, old_hpa, new_workload, is_recreated) in [
+        (faulty(), hpa(), faulty(), true),
+        (faulty(), hpa(), relabelled, true),
+        (faulty(), working(hpa()), faulty(), true),
+        (sound(), hpa(), faulty(), false),
+        (sound(), working(hpa()), faulty(), false),
+        (
+            faulty(),
+            hpa().metadata(json!({"name": "other"})),
+            faulty(),
+            false,
+        ),
     ] {
-        let cluster = Cluster::with([faulty()]);
-        let deleted = [established(old_target), old_hpa];
-        for example in &deleted {
-            cluster.cache.apply(example.object());
-        }
-        for example in &deleted {
-            cluster.cache.delete("shop", &example.object().key());
-        }
-        cluster.cache.apply(faulty().object());
-        assert_recreated_or_refused(&cluster.review(&hpa()), is_recreated);
+        let old = [established(old_workload), old_hpa];
+        let hpa_first = midway(old.clone(), vec![hpa()]);
+        assert_recreated_or_refused(&hpa_first.review(&new_workload), is_recreated);
+        let workload_first = midway(old, vec![new_workload, faulty_pod()]);
+        assert_recreated_or_refused(&workload_first.review(&hpa()), is_recreated);
     }
 }
 
 #[test]
-fn a_recreated_workload_may_not_drop_the_label_for_which_a_webhook_added_its_requests() {
-    let label = json!({"requests": "auto"});
-    let labelled = faulty().patch(json!({"spec": {"template": {"metadata": {"labels": label}}}}));
-    for (new, is_recreated) in [(labelled.clone(), true), (faulty(), false)] {
-        let mut cluster = Cluster::with([established(labelled.clone()), working(hpa())])
-            .injecting_where(json!({"matchLabels": label}), Ok(pod_spec(&faulty())));
-        let deleted = cluster.stored.remove(0).object().key();
-        cluster.cache.delete("shop", &deleted);
-        assert_recreated_or_refused(&cluster.review(&new), is_recreated);
-    }
+fn a_selector_that_is_widened_on_the_way_makes_a_new_overlap() {
+    let tier = |name: &str| {
+        let labels = json!({"tier": name});
+        let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
+        sound().patch(json!({"metadata": {"name": name}, "spec": spec}))
+    };
+    let api_hpa = hpa()
+        .patch(json!({"metadata": {"name": "api"}, "spec": {"scaleTargetRef": {"name": "api"}}}));
+    let old = [established(tier("web")), hpa()];
+    let hpa_first = midway(old.clone(), vec![tier("api"), api_hpa.clone(), hpa()]);
+    assert!(
+        hpa_first
+            .review(&sound())
+            .verdicts
+            .contains(&Verdict::Refuse)
+    );
+    let workload_first = midway(old, vec![tier("api"), api_hpa, sound()]);
+    assert!(
+        workload_first
+            .review(&hpa())
+            .verdicts
+            .contains(&Verdict::Refuse)
+    );
 }
