@@ -104,7 +104,10 @@ fn pods_under_a_failing_hpa_are_not_held_in_memory_at_once() {
         )
     });
 
-    let guard = Scaleguard::builder(&cluster).start();
+    // On a busy machine, a debug build takes seconds for one page of these pods.
+    let guard = Scaleguard::builder(&cluster)
+        .values(json!({"webhooks": {"timeoutSeconds": 30}}))
+        .start();
     eventually("the diagnosis", || {
         guard
             .replica()

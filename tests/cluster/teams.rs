@@ -80,10 +80,17 @@ fn overrides_hold_at_the_write_and_in_audit() {
 
     let ns = team(&[]);
     ns.create(&faulty).warned(MISSING);
-    let severity = || audit_json(&ns, CONFIG)["findings"][0]["severity"].clone();
-    assert_eq!(severity(), "warning");
+    let assert_severity = |severity: &str| {
+        let report = audit_json(&ns, CONFIG);
+        let mut findings = report["findings"].items().iter();
+        assert!(
+            findings.any(|it| it["rule"] == MISSING && it["severity"] == severity),
+            "{report:#}"
+        );
+    };
+    assert_severity("warning");
     ns.label("tier", "prod");
-    assert_eq!(severity(), "error");
+    assert_severity("error");
 }
 
 #[test]

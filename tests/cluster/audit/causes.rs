@@ -189,11 +189,16 @@ fn new_pods_meet_a_registrys_rate_limit() {
 fn a_quota_that_others_have_used_up_stops_new_pods() {
     for kind in ["Deployment", "StatefulSet"] {
         let ns = Cluster::shared().namespace();
-        ns.enforce_quota(json!({"requests.cpu": "1"}));
         ns.create(&pod("hog", "hog", [container("app", "cpu=800m")]))
             .ok();
         ns.create(&workload(kind, "web", [container("app", "cpu=200m")]))
             .ok();
+        // The quota comes last. Its controller can undo the charge of a pod that it has not seen yet.
+        eventually("both pods", || ns.list("Pod").len() == 2);
+        ns.enforce_quota(json!({"requests.cpu": "1"}));
+        ns.wait_for("ResourceQuota", "compute", |quota| {
+            quota["status"]["used"]["requests.cpu"] == "1"
+        });
         ns.create(&hpa("web", kind, "web").with("/spec/minReplicas", 2))
             .ok();
         let finding = &findings(&ns, &["pods-not-starting"])[0];
