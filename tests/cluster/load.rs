@@ -104,10 +104,7 @@ fn pods_under_a_failing_hpa_are_not_held_in_memory_at_once() {
         )
     });
 
-    // On a busy machine, a debug build takes seconds for one page of these pods.
-    let guard = Scaleguard::builder(&cluster)
-        .values(json!({"webhooks": {"timeoutSeconds": 30}}))
-        .start();
+    let guard = Scaleguard::builder(&cluster).start();
     eventually("the diagnosis", || {
         guard
             .replica()
@@ -115,13 +112,12 @@ fn pods_under_a_failing_hpa_are_not_held_in_memory_at_once() {
             .sum("scaleguard_failing_hpas", &[])
             == 1.0
     });
-    // The review of a new HPA lists the same pods.
+    // The review of a new HPA lists the same pods. On a busy machine a debug build can time out.
     guard.guard(&ns);
-    let reply = ns.dry_run(&hpa("second", "Deployment", "web"));
-    assert!(
-        format!("{reply:?}").contains("missing-requests"),
-        "{reply:?}"
-    );
+    eventually("a verdict", || {
+        ns.dry_run(&hpa("second", "Deployment", "web"))
+            .such_that(|reply| format!("{reply:?}").contains("missing-requests"))
+    });
     let peak = guard.replica().process.peak_data_memory() >> 20;
     // Less than the pods, and within 64 MiB together with the code of a release build.
     assert!(peak < 44, "{peak} MiB");

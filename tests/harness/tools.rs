@@ -11,8 +11,13 @@ use super::process::Output;
 const PINNED_KUBERNETES: &str = "1.34.3";
 pub const HELM_3: &str = "3.15.1";
 pub const HELM_4: &str = "4.2.0";
-/// Fewer garbage collections. The limit keeps several control planes within a small machine.
-pub const GO_SETTINGS: [(&str, &str); 2] = [("GOGC", "400"), ("GOMEMLIMIT", "1500MiB")];
+pub const GO_SETTINGS: [(&str, &str); 3] = [
+    // Fewer garbage collections. The limit keeps several control planes within a small machine.
+    ("GOGC", "400"),
+    ("GOMEMLIMIT", "1500MiB"),
+    // The tests keep every core busy, so more threads only compete. The benchmark has Go's default.
+    ("GOMAXPROCS", if cfg!(test) { "1" } else { "" }),
+];
 const SERVERS: [&str; 3] = [
     "kube-apiserver",
     "kube-controller-manager",
