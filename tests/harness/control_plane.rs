@@ -84,6 +84,10 @@ impl ControlPlane {
             format!("--service-cluster-ip-range={}", next_service_range()),
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition".into(),
         ];
+        if cfg!(test) {
+            // No test sends enough to be queued, and it costs CPU at each request. The benchmark keeps it.
+            flags.push("--enable-priority-and-fairness=false".into());
+        }
         let audit_log = sandbox.path("audit.log");
         if audited {
             flags.push(format!(

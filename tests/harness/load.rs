@@ -12,7 +12,7 @@ pub fn repeat_during<T>(mut step: impl FnMut() + Send, meanwhile: impl FnOnce() 
         let (_running, finished) = mpsc::channel::<()>();
         scope.spawn(move || {
             step();
-            while finished.recv_timeout(Duration::from_millis(20)) == Err(RecvTimeoutError::Timeout)
+            while finished.recv_timeout(Duration::from_millis(50)) == Err(RecvTimeoutError::Timeout)
             {
                 step();
             }
